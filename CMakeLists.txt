@@ -1,0 +1,43 @@
+cmake_minimum_required(VERSION 3.22)
+project(fuzz_sidecar C)
+
+option(SIDECAR_WERROR "Treat compiler warnings as errors" OFF)
+
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|aarch64)$")
+  message(FATAL_ERROR "fuzz-sidecar needs Linux on x86-64 or aarch64.")
+endif()
+find_path(XXHASH_INCLUDE xxhash.h)
+if(NOT XXHASH_INCLUDE)
+  message(FATAL_ERROR "xxhash.h was not found. On Debian: apt-get install libxxhash-dev")
+endif()
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+include_directories(native)
+include_directories(SYSTEM ${XXHASH_INCLUDE})
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion $<$<BOOL:${SIDECAR_WERROR}>:-Werror>)
+# Lazy binding would be done again in every forked child.
+add_link_options(-Wl,-z,now -Wl,-z,defs)
+
+add_library(sidecar-tap MODULE
+  native/tap/afl_host.c native/tap/afl_map.c native/tap/afl_mutator.c native/tap/afl_patched.c
+  native/tap/kernel.c native/tap/pattern.c native/tap/producer.c native/tap/tap.c)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  target_sources(sidecar-tap PRIVATE native/tap/kernel_avx2.c)
+  set_source_files_properties(native/tap/kernel_avx2.c PROPERTIES COMPILE_OPTIONS -mavx2)
+else()
+  target_sources(sidecar-tap PRIVATE native/tap/kernel_neon.c)
+endif()
+
+add_library(sidecar-drain MODULE native/drain/drain.c native/drain/seen.c)
+
+add_library(sidecar-shim MODULE
+  native/shim/batch.c native/shim/child.c native/shim/entry.c native/shim/fatal.c
+  native/shim/runtime.c native/shim/server.c native/shim/watch.c)
+# The sanitizers' fast unwinder has to get through the shim's frames.
+target_compile_options(sidecar-shim PRIVATE -fno-omit-frame-pointer)
+
+install(TARGETS sidecar-tap sidecar-drain sidecar-shim DESTINATION sidecar/_files)
+install(DIRECTORY afl_patch DESTINATION sidecar/_files)

@@ -1,0 +1,1 @@
+  sidecar_ran(fsrv, fsrv == &afl->fsrv && !afl->stop_soon, RESULT);

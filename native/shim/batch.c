@@ -1,0 +1,77 @@
+// A batch's inputs and events, as the server and its children both use them.
+#include <fcntl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "shim/shim.h"
+
+// Kept free for the input that is about to start.
+#define REPORT_RESERVE (1u << 20)
+
+void sc_exit(int status) {
+  for (;;) syscall(SYS_exit_group, status);
+}
+
+const uint8_t *sc_input(uint32_t index, size_t *size) {
+  const uint32_t *ends = sc_shim.shared->ends;
+  index %= SC_BATCH_INPUTS;
+  size_t end = sc_min(ends[index], SC_INPUT_BYTES);
+  size_t start = index ? sc_min(ends[index - 1], end) : 0;
+  *size = end - start;
+  return sc_shim.inputs + start;
+}
+
+// Not O_TRUNC: ext4 writes a file to disk at once when it was truncated to nothing and refilled.
+static bool fill(int fd, const uint8_t *data, size_t size) {
+  for (size_t done = 0; done < size;) {
+    long written = syscall(SYS_pwrite64, fd, data + done, size - done, done);
+    if (written <= 0) return false;
+    done += (size_t)written;
+  }
+  return !syscall(SYS_ftruncate, fd, size);
+}
+
+static bool fill_path(const char *path, const uint8_t *data, size_t size) {
+  int fd = (int)syscall(SYS_openat, AT_FDCWD, path, O_WRONLY | O_CREAT | O_NOFOLLOW, 0600);
+  if (fd < 0) return false;
+  bool filled = fill(fd, data, size);
+  syscall(SYS_close, fd);
+  return filled;
+}
+
+void sc_deliver(uint32_t index) {
+  size_t size;
+  const uint8_t *data = sc_input(index, &size);
+  const char *path = sc_shim.setup.input_path;
+  bool delivered;
+  if (*path) {
+    // The last run may have left something unwritable there.
+    delivered = fill_path(path, data, size) ||
+                (!syscall(SYS_unlinkat, AT_FDCWD, path, 0) && fill_path(path, data, size));
+  } else {
+    int fd = sc_shim.standard_input;
+    delivered = fill(fd, data, size) && !syscall(SYS_lseek, fd, 0, SEEK_SET);
+  }
+  if (delivered) return;
+  // Half an input must not count as checked. The server tries again in a child's place, and its
+  // own failure is the daemon's to handle.
+  sc_shim.shared->retired = true;
+  sc_exit(SC_EXIT_UNDELIVERED);
+}
+
+uint32_t sc_report_position(void) {
+  long position = syscall(SYS_lseek, sc_shim.reports, 0, SEEK_CUR);
+  return position < 0 ? sc_shim.shared->report_start : (uint32_t)position;
+}
+
+void sc_add_event(struct sc_event event) {
+  struct sc_shared *shared = sc_shim.shared;
+  if (shared->event_count >= SC_BATCH_INPUTS) return;
+  shared->events[shared->event_count] = event;
+  shared->event_count++;
+}
+
+bool sc_may_start(uint32_t index) {
+  return index < sc_shim.request.count && sc_coarse_ms() < sc_shim.slice_end_ms &&
+         sc_shim.shared->report_start < SC_REPORT_BYTES - REPORT_RESERVE;
+}

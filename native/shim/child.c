@@ -1,0 +1,114 @@
+// A forked child: runs inputs, notes the reports that each one causes, and leaves quickly.
+#include <link.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "shim/shim.h"
+
+static pid_t own_pid;  // not that of any process which the target forks
+static size_t allocated_before;
+
+bool sc_in_child(void) { return own_pid != 0; }
+
+// The runtime's own check at exit never runs, as we leave before it.
+static void leave(int status, void *unused) {
+  (void)unused;
+  if (getpid() == own_pid && sc_shim.request.leaks) sc_runtime_report_leaks();
+  sc_exit(status);
+}
+
+// Exit handlers run last to first, so this one follows the executable's static destructors. A
+// process that the target forked flushes its streams as usual; its parent may be reading them.
+static void leave_late(int status, void *unused) {
+  if (!sc_in_child()) return;
+  if (getpid() != own_pid) fflush(NULL);
+  leave(status, unused);
+}
+
+static void leave_early(int status, void *unused) {
+  if (getpid() == own_pid) leave(status, unused);
+}
+
+static void redirect_if_in_child(void) {
+  if (sc_in_child()) sc_runtime_redirect_reports();
+}
+
+void sc_child_prepare(void) {
+  on_exit(leave_late, NULL);
+  pthread_atfork(NULL, NULL, redirect_if_in_child);
+}
+
+void sc_child_start(void) {
+  own_pid = getpid();
+  sc_runtime_redirect_reports();
+  if (!sc_shim.request.thorough && !sc_shim.request.leaks) on_exit(leave_early, NULL);
+  if (sc_shim.request.leaks) allocated_before = sc_runtime_allocated();
+}
+
+// A leak check costs hundreds of runs, and an input that frees all it allocates needs none.
+static bool leaked(void) {
+  if (!sc_shim.request.leaks) return false;
+  if (sc_runtime_allocated() == allocated_before) return false;
+  bool found = sc_runtime_report_leaks();
+  allocated_before = sc_runtime_allocated();
+  return found;
+}
+
+void sc_next_input(void) {
+  if (getpid() != own_pid) sc_exit(0);
+  struct sc_shared *shared = sc_shim.shared;
+  static uint32_t finished;
+  uint32_t input = sc_shim.first_input + finished++;
+  // A leak would be reported again at every later check, so its child retires.
+  bool retire = leaked();
+  uint32_t position = sc_report_position();
+  if (position != shared->report_start) {
+    sc_add_event((struct sc_event){.input = input,
+                                   .first_input = sc_shim.first_input,
+                                   .ending = SC_RETURNED,
+                                   .report_start = shared->report_start,
+                                   .report_end = position,
+                                   .stack_end = position});
+    shared->report_start = position;
+  }
+  retire = retire || !sc_may_start(input + 1);
+  shared->current = input + 1;
+  shared->retired = retire;
+  if (retire) sc_exit(0);
+}
+
+static void *in_executable(uint64_t address) { return (void *)(_r_debug.r_map->l_addr + address); }
+
+void sc_call_initialize(void) {
+  if (!sc_shim.setup.initialize) return;
+  int (*initialize)(int *, char ***) = (int (*)(int *, char ***))in_executable(sc_shim.setup.initialize);
+  sc_runtime_define_arguments(2);
+  initialize(&sc_shim.argc, &sc_shim.argv);
+}
+
+// Not inlined, so that no pointer to the input outlives the call and hides a leak.
+__attribute__((noinline)) static void run_one(uint32_t index) {
+  int (*harness)(const uint8_t *, size_t) =
+      (int (*)(const uint8_t *, size_t))in_executable(sc_shim.setup.harness);
+  size_t size;
+  const uint8_t *input = sc_input(index, &size);
+  // Exactly the input's size, so that a read past its end is caught.
+  uint8_t *copy = malloc(size ? size : 1);
+  if (!copy) sc_exit(0);
+  memcpy(copy, input, size);
+  sc_runtime_define(copy, size);
+  if (!size) sc_runtime_forbid(copy, 1);
+  sc_runtime_define_arguments(2);
+  harness(copy, size);
+  free(copy);
+}
+
+void sc_run_harness(void) {
+  for (uint32_t index = sc_shim.first_input;; index++) {
+    run_one(index);
+    sc_next_input();
+  }
+}

@@ -1,0 +1,67 @@
+// What the shim's files share.
+//
+// The shim is not instrumented, but the sanitizers intercept its calls into libc, and MSan would
+// take its stack buffers for uninitialised. So a child's I/O goes through syscall(), and the server
+// turns MSan's checks off.
+#pragma once
+
+#include <sys/types.h>
+
+#include "shim/protocol.h"
+
+struct sc_shim {
+  struct sc_shared *shared;  // NULL in a process that the daemon did not start
+  const uint8_t *inputs;
+  // Private copies, safe from the children.
+  struct sc_setup setup;
+  struct sc_request request;
+  int control, reports, standard_input;
+  uint64_t slice_end_ms;
+  uint32_t first_input;  // of the current child
+  int argc;
+  char **argv;
+};
+
+extern struct sc_shim sc_shim;
+
+// server.c. Serves batches, and returns only in a child, with its first input delivered.
+void sc_serve(void);
+
+// watch.c. Waits until `child` and all that it started are gone, enforcing the request's limits.
+struct sc_watched {
+  enum sc_ending ending;
+  int signal;
+  uint32_t report_end;  // before any signal of ours
+  uint32_t warmup_ms;   // what the first input took, or UINT32_MAX
+  uint64_t cpu_us;
+};
+struct sc_watched sc_watch(pid_t child, int child_signals);
+
+// child.c
+void sc_child_prepare(void);  // once, before the executable's constructors
+void sc_child_start(void);
+bool sc_in_child(void);
+void sc_call_initialize(void);
+_Noreturn void sc_run_harness(void);
+void sc_next_input(void);  // ends the current input; leaves the process if it is to be the last
+
+// batch.c
+const uint8_t *sc_input(uint32_t index, size_t *size);
+void sc_deliver(uint32_t index);  // to the input file or standard input
+uint32_t sc_report_position(void);
+void sc_add_event(struct sc_event event);
+bool sc_may_start(uint32_t index);
+_Noreturn void sc_exit(int status);
+
+// runtime.c. The sanitizer runtime's interface; each does nothing in a build without the feature.
+void sc_runtime_find(void);
+void sc_runtime_redirect_reports(void);
+void sc_runtime_check_libc_calls(bool check);
+void sc_runtime_define(const void *data, size_t size);
+void sc_runtime_define_arguments(size_t count);
+void sc_runtime_forbid(const void *data, size_t size);
+size_t sc_runtime_allocated(void);
+bool sc_runtime_report_leaks(void);
+
+// fatal.c. Reports the fatal signals that no runtime handles, with a stack.
+void sc_catch_fatal_signals(void);

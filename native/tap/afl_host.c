@@ -1,0 +1,110 @@
+#include "tap/afl_host.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/shm.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+bool sc_afl_patched;
+
+static struct sc_tap *tap;
+static struct sc_bytes target;  // the fuzzed binary as the command line names it
+
+static bool reserve(struct sc_bytes *bytes, size_t size) {
+  if (size <= bytes->room && bytes->data) return true;
+  size_t room = sc_max(2 * size, 4096);
+  uint8_t *data = realloc(bytes->data, room);
+  if (!data) return false;
+  bytes->data = data;
+  bytes->room = room;
+  return true;
+}
+
+bool sc_bytes_copy(struct sc_bytes *bytes, const void *data, size_t size) {
+  if (!reserve(bytes, size)) return false;
+  memcpy(bytes->data, data, bytes->size = size);
+  return true;
+}
+
+// Leaves a NUL after the content. O_NONBLOCK, since the path may be a FIFO of the user's.
+bool sc_bytes_read(struct sc_bytes *bytes, const char *path) {
+  int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (fd < 0) return false;
+  ssize_t got = -1;
+  for (bytes->size = 0; bytes->size <= SC_MAX_INPUT && reserve(bytes, bytes->size + 4096);) {
+    got = pread(fd, bytes->data + bytes->size, bytes->room - bytes->size - 1, (off_t)bytes->size);
+    if (got <= 0) break;
+    bytes->size += (size_t)got;
+  }
+  close(fd);
+  if (got == 0) bytes->data[bytes->size] = 0;
+  return got == 0;
+}
+
+static void disown_in_child(void) {
+  if (tap) sc_tap_disown(tap);
+}
+
+static void open_tap(enum sc_way way) {
+  const char *folder = getenv("__AFL_OUT_DIR");
+  if (!folder) return;
+  char path[PATH_MAX];
+  snprintf(path, sizeof path, "%s/cmdline", folder);
+  if (!sc_bytes_read(&target, path)) return;
+  target.data[strcspn((char *)target.data, "\n")] = 0;
+  const char *slash = strrchr(folder, '/');
+  tap = sc_tap_open((char *)target.data, slash ? slash + 1 : folder, way);
+  if (tap) pthread_atfork(NULL, NULL, disown_in_child);
+}
+
+struct sc_tap *sc_afl_tap(enum sc_way way) {
+  static bool tried;
+  if (SC_UNLIKELY(!tried)) {
+    tried = true;
+    open_tap(way);
+  }
+  return tap;
+}
+
+void sc_afl_close_tap(void) {
+  if (tap) sc_tap_close(tap);
+  tap = NULL;
+}
+
+const char *sc_afl_option(char letter) {
+  static struct sc_bytes line;
+  if (!line.size && !sc_bytes_read(&line, "/proc/self/cmdline")) return NULL;
+  const char *end = (char *)line.data + line.size;
+  for (const char *word = (char *)line.data; word < end; word += strlen(word) + 1) {
+    if (!strcmp(word, "--") || (target.data && !strcmp(word, (char *)target.data))) break;
+    if (word[0] == '-' && word[1] == letter) return word[2] ? word + 2 : word + 3;
+  }
+  return NULL;
+}
+
+static struct sc_segment attach_posix(const char *name, bool writable) {
+  int fd = shm_open(name, writable ? O_RDWR : O_RDONLY, 0);
+  if (fd < 0) return (struct sc_segment){0};
+  struct stat file;
+  size_t size = fstat(fd, &file) ? 0 : (size_t)file.st_size;
+  void *base = mmap(NULL, size, PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, fd, 0);
+  close(fd);
+  return base == MAP_FAILED ? (struct sc_segment){0} : (struct sc_segment){base, size};
+}
+
+struct sc_segment sc_afl_attach(const char *variable, bool writable) {
+  const char *name = getenv(variable);
+  if (!name) return (struct sc_segment){0};
+  if (*name == '/') return attach_posix(name, writable);
+  struct shmid_ds about;
+  int id = atoi(name);
+  if (shmctl(id, IPC_STAT, &about)) return (struct sc_segment){0};
+  void *base = shmat(id, NULL, writable ? 0 : SHM_RDONLY);
+  return base == (void *)-1 ? (struct sc_segment){0} : (struct sc_segment){base, about.shm_segsz};
+}
