@@ -1,0 +1,1 @@
+"""The native parts and ELF files, as Python sees them."""

@@ -1,0 +1,104 @@
+"""The few things that we ask of an ELF file."""
+
+import platform
+import re
+import struct
+from collections.abc import Collection, Iterator
+from functools import cached_property
+from io import BytesIO
+from pathlib import Path
+
+from elftools.common.exceptions import ELFError
+from elftools.elf.elffile import ELFFile
+
+_SYMBOL = struct.Struct("<IBBHQQ")
+_WEAK = 2
+_MACHINES = {"x86_64": "EM_X86_64", "aarch64": "EM_AARCH64"}
+
+# What clang's -fsanitize-trap emits; the group is the number of the check.
+_TRAPS = {
+    "EM_X86_64": re.compile(rb"\x67\x0f\xb9(?:\x00|\x40([\x01-\x1f]))"),
+    "EM_AARCH64": re.compile(rb"([\x00\x20\x40\x60\x80\xa0\xc0\xe0][\xa0-\xa3])\x2a\xd4"),
+}
+
+
+class Elf:
+    """Raises ValueError for anything but a whole 64-bit ELF file."""
+
+    def __init__(self, path: Path) -> None:
+        self.content = path.read_bytes()
+        try:
+            self._file = ELFFile(BytesIO(self.content))
+            self._sections = {section.name: section for section in self._file.iter_sections()}
+            self._segments = list(self._file.iter_segments())
+        except (ELFError, OSError, OverflowError, struct.error) as error:
+            raise ValueError(str(error)) from error
+        self._machine = str(self._file["e_machine"])
+
+    @property
+    def is_native(self) -> bool:
+        return self._machine == _MACHINES.get(platform.machine()) and self._file.elfclass == 64
+
+    @property
+    def is_dynamic(self) -> bool:
+        return any(segment["p_type"] == "PT_INTERP" for segment in self._segments)
+
+    @property
+    def has_debug_info(self) -> bool:
+        return any(name in self._sections for name in (".debug_line", ".gnu_debuglink"))
+
+    @property
+    def libraries(self) -> tuple[str, ...]:
+        names = self._section(".dynstr")
+        return tuple(
+            names[value : names.index(0, value)].decode(errors="replace")
+            for tag, value in struct.iter_unpack("<qQ", self._section(".dynamic"))
+            if tag == 1  # DT_NEEDED
+        )
+
+    def _section(self, name: str) -> bytes:
+        section = self._sections.get(name)
+        if section is None or section["sh_type"] == "SHT_NOBITS":
+            return b""
+        return self.content[section["sh_offset"] : section["sh_offset"] + section["sh_size"]]
+
+    @cached_property
+    def symbols(self) -> dict[str, int]:
+        """Addresses by name: 0 for what is imported, and nothing for a weak reference.
+
+        pyelftools would take seconds over a large program's table.
+        """
+        found: dict[str, int] = {}
+        for table, strings in ((".dynsym", ".dynstr"), (".symtab", ".strtab")):
+            names = self._section(strings).decode("latin-1")
+            for name, info, _, section, address, _ in _SYMBOL.iter_unpack(self._section(table)):
+                if section or info >> 4 != _WEAK:
+                    found[names[name : names.find("\0", name)]] = address if section else 0
+        return found
+
+    def calls_any(self, addresses: Collection[int]) -> bool:
+        """Whether the code holds a direct call of one of `addresses`."""
+        return any(callee in addresses for callee in self._callees())
+
+    def _callees(self) -> Iterator[int]:
+        code = self._section(".text")
+        base = self._sections[".text"]["sh_addr"] if code else 0
+        if self._machine == "EM_X86_64":
+            for call in re.finditer(rb"\xe8(?=(...[\x00-\x0f\xf0-\xff]))", code, re.DOTALL):
+                yield base + call.start() + 5 + int.from_bytes(call[1], "little", signed=True)
+            return
+        for index, (word,) in enumerate(struct.iter_unpack("<I", code[: len(code) & ~3])):
+            if word >> 26 == 0b100101:
+                yield base + 4 * (index + (word & 0x1FFFFFF) - (word & 0x2000000))
+
+    @property
+    def has_ubsan_traps(self) -> bool:
+        return bool(_TRAPS[self._machine].search(self._section(".text")))
+
+    def ubsan_trap_at(self, address: int) -> int | None:
+        """The number of the check whose trap stands at `address`."""
+        for offset in self._file.address_offsets(address):
+            if trap := _TRAPS[self._machine].match(self.content, offset):
+                number = int.from_bytes(trap[1] or b"", "little")
+                return number if self._machine == "EM_X86_64" else number >> 5 & 0xFF
+        return None

@@ -1,0 +1,19 @@
+"""The files that the wheel brings. Imports only the standard library, for sidecar-cc's sake."""
+
+import os
+
+import sidecar
+from sidecar.model.errors import SetupError
+
+TAP = "libsidecar-tap.so"
+DRAIN = "libsidecar-drain.so"
+SHIM = "libsidecar-shim.so"
+
+
+def installed_file(name: str) -> str:
+    # An editable install has two roots: the source tree, and what was built from it.
+    for root in sidecar.__path__:
+        path = os.path.join(root, "_files", name)
+        if os.path.exists(path):
+            return path
+    raise SetupError(f"{name} is missing from this installation. Install fuzz-sidecar again.")

@@ -1,0 +1,41 @@
+"""native/shim/protocol.h, field for field. tests/test_layouts.py holds the two together."""
+
+from ctypes import Structure, c_char, c_uint32, c_uint64
+
+from sidecar.model.work import MAX_BATCH_INPUTS
+
+REPORT_BYTES = 8 << 20
+EXIT_UNDELIVERED = 125
+
+
+def _words(names: str) -> list[tuple[str, type[c_uint32]]]:
+    return [(name, c_uint32) for name in names.split()]
+
+
+class Setup(Structure):
+    _fields_ = [
+        ("harness", c_uint64),
+        ("initialize", c_uint64),
+        *_words("style deferred late_start background keep_stderr stock_fork"),
+        ("input_path", c_char * 1024),
+    ]
+
+
+class Request(Structure):
+    _fields_ = _words("count leaks thorough timeout_ms warmup_ms memory_mb slice_ms")
+
+
+class Event(Structure):
+    _fields_ = _words("input first_input ending signal report_start report_end stack_end")
+
+
+class Shared(Structure):
+    _fields_ = [
+        ("setup", Setup),
+        ("request", Request),
+        *_words("threads done event_count warmup_ms"),
+        ("cpu_us", c_uint64),
+        *_words("current retired report_start"),
+        ("ends", c_uint32 * MAX_BATCH_INPUTS),
+        ("events", Event * MAX_BATCH_INPUTS),
+    ]

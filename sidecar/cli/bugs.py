@@ -1,0 +1,63 @@
+"""sidecar bugs"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from sidecar.cli.options import PATH, json_option
+from sidecar.cli.terminal import console, opened, plain, print_json, shown
+from sidecar.cli.views import bug_table, by_urgency
+from sidecar.model.crash import Bug
+from sidecar.model.text import counted, printable, printable_lines
+from sidecar.output.describe import bug_json, circumstances, facts, labelled, shell_word
+from sidecar.store.catalog import Catalog
+
+
+@click.command()
+@click.argument("out", type=PATH)
+@click.argument("bug_id", metavar="[ID]", required=False)
+@json_option
+def bugs(out: Path, bug_id: str | None, as_json: bool) -> None:
+    """List a campaign's bugs, or show one in full."""
+    with opened(out) as (database, campaign):
+        catalog = Catalog(database, campaign)
+        found = by_urgency(catalog.bugs()) if bug_id is None else [catalog.bug(bug_id)]
+        if as_json:
+            print_json([bug_json(bug) for bug in found])
+        elif bug_id is not None:
+            print_bug(catalog, found[0], _circumstances(found[0]))
+        else:
+            _print_list(catalog, found, out)
+
+
+def _print_list(catalog: Catalog, found: list[Bug], out: Path) -> None:
+    if found:
+        console().print(bug_table(found))
+        print(f"\nFor one in full: sidecar bugs {shell_word(str(out))} {found[0].id}")
+    else:
+        print("No bugs so far.")
+    if stalls := catalog.stalls():
+        print("\nNot counted as bugs:")
+    for stall in stalls:
+        print(printable(f"  {stall.kind} on {stall.build}: {shown(stall.input)}"))
+
+
+def _circumstances(bug: Bug) -> list[tuple[str, str]]:
+    return [
+        ("State", f"{bug.state}, {counted(bug.count, 'crash', 'crashes')}"),
+        *circumstances(bug, bug.lead),
+        ("Input", str(bug.input)),
+        ("Smallest", str(bug.smallest_input)),
+    ]
+
+
+def print_bug(catalog: Catalog, bug: Bug, more: Sequence[tuple[str, str]]) -> None:
+    screen = console()
+    screen.print(plain(f"{bug.id}  {bug.title}", "bold"))
+    print(labelled([*facts(bug, bug.lead), *more]))
+    print()
+    for evidence in bug.evidence:
+        fixed = ", which no longer shows it" if evidence.fixed else ""
+        screen.print(plain(f"── {evidence.kind} on the {evidence.build} build{fixed}", "bold"))
+        print(printable_lines(catalog.contents(bug, evidence).report))

@@ -1,0 +1,87 @@
+"""The entry point: finds the command, and turns what it raises into one line and a status."""
+
+import importlib
+import os
+import sqlite3
+import sys
+import traceback
+from typing import NoReturn
+
+import click
+
+from sidecar.model.errors import SetupError
+from sidecar.model.text import printable
+
+# Each with its module. They are imported on demand, so that `sidecar env` does not pay for all.
+_COMMANDS = {
+    "demo": "demo",
+    "run": "run",
+    "attach": "attach",
+    "env": "env",
+    "check": "check",
+    "status": "status",
+    "bugs": "bugs",
+    "patch": "patch",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command = getattr(importlib.import_module(f"sidecar.cli.{_COMMANDS[cmd_name]}"), cmd_name)
+        assert isinstance(command, click.Command)
+        return command
+
+
+@click.group(cls=_Commands, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="fuzz-sidecar")
+@click.pass_context
+def sidecar(context: click.Context) -> int:
+    """Run a fuzzer on a plain build at full speed, and check what it executes on sanitizer builds.
+
+    \b
+    sidecar run -w ./t.asan -w ./t.msan -- afl-fuzz -i seeds -o out -- ./t @@
+    """
+    if context.invoked_subcommand:
+        return 0
+    click.echo(context.get_help(), err=True)
+    return 2
+
+
+def _fail(message: str, status: int) -> int:
+    print(f"sidecar: {printable(message)}", file=sys.stderr)
+    return status
+
+
+def _run() -> int:
+    try:
+        status = sidecar.main(prog_name="sidecar", standalone_mode=False)
+        sys.stdout.flush()
+        return int(status or 0)
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else "sidecar"
+        return _fail(f"{' '.join(error.format_message().split())} See `{command} --help`.", 2)
+    except SetupError as error:
+        return _fail(str(error), 2)
+    except (click.Abort, KeyboardInterrupt):
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        return 141
+    except OSError as error:
+        what = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        return _fail(f"{what}. Check the path, its permissions and the disk's space.", 2)
+    except sqlite3.DatabaseError as error:
+        return _fail(f"The store cannot be used ({error}). Check its permissions and the disk's space.", 2)
+    except Exception as error:
+        if os.environ.get("SIDECAR_DEBUG"):
+            traceback.print_exc()
+        return _fail(f"Internal error: {error!r}. Please report it; SIDECAR_DEBUG=1 shows where.", 3)
+
+
+def main() -> NoReturn:
+    sys.exit(_run())

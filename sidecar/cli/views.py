@@ -1,0 +1,125 @@
+"""Bugs and status as the terminal shows them. Everything here fits 80 columns."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from rich.console import Group, RenderableType
+from rich.table import Column, Table
+from rich.text import Text
+
+from sidecar.cli.terminal import plain
+from sidecar.model.crash import SEVERITIES, Bug
+from sidecar.model.text import counted, duration
+
+_STYLES = {"high": "bold red", "medium": "yellow", "low": "cyan"}
+_STATES = ("open", "flaky", "muted", "fixed")
+
+
+def _table(*columns: Column) -> Table:
+    return Table(*columns, box=None, pad_edge=False, header_style="dim")
+
+
+def _left(title: str) -> Column:
+    return Column(title, overflow="fold")
+
+
+def _whole(title: str) -> Column:
+    return Column(title, no_wrap=True)
+
+
+def _right(title: str) -> Column:
+    return Column(title, justify="right", no_wrap=True)
+
+
+def by_urgency(bugs: Sequence[Bug]) -> list[Bug]:
+    return sorted(bugs, key=lambda bug: (_STATES.index(bug.state), SEVERITIES.index(bug.lead.severity)))
+
+
+def bug_table(bugs: Sequence[Bug]) -> Table:
+    """The state stands in place of the severity for a bug that is not open."""
+    table = _table(_whole("id"), _whole("severity"), _whole("kind"), _left("where"), _right("count"))
+    for bug in bugs:
+        severity = bug.lead.severity
+        table.add_row(
+            plain(bug.id, "bold"),
+            plain(severity, _STYLES[severity]) if bug.state == "open" else plain(bug.state),
+            plain(bug.lead.kind),
+            Text(" ").join(filter(None, (plain(bug.function or ""), plain(bug.place, "dim")))),
+            f"{bug.count:,}",
+            style=None if bug.state in ("open", "flaky") else "dim",
+        )
+    return table
+
+
+def funnel(status: dict[str, Any]) -> Text:
+    share = f" ({status['patterns'] / status['executions']:.1%})" if status["executions"] else ""
+    steps = (
+        counted(status["executions"], "execution"),
+        counted(status["patterns"], "pattern") + share,
+        f"{status['checked']:,} checked",
+        counted(status["bugs"], "bug"),
+    )
+    return Text(" → ").join(Text(step, "bold") for step in steps)
+
+
+def _rate(rate: float | None) -> str:
+    return "" if rate is None else f"{rate:,.0f}"
+
+
+def _backlog(status: dict[str, Any]) -> str:
+    text = f"backlog {status['backlog']:,}"
+    if status["backlog"] and status["running"]:
+        seconds = status["backlog_clears_in"]
+        text += " (not shrinking)" if seconds is None else f" (clears in {duration(seconds)})"
+    return f"{text}   lost {status['lost']:,}   spare work shed {status['shed']:,}"
+
+
+def _fuzzer_table(fuzzers: Sequence[dict[str, Any]]) -> Table:
+    table = _table(_left("fuzzer"), _whole("state"), _whole("tap"), _right("executions"), _right("per second"))
+    for fuzzer in fuzzers:
+        executions = fuzzer["executions"]
+        table.add_row(
+            plain(fuzzer["name"]),
+            "running" if fuzzer["running"] else "stopped",
+            Text("tapped") if fuzzer["tapped"] else Text("saved inputs only", "yellow"),
+            "" if executions is None else f"{executions:,}",
+            _rate(fuzzer["rate"]),
+        )
+    return table
+
+
+def _build_table(builds: Sequence[dict[str, Any]]) -> Table:
+    numbers = ("checks", "per second", "CPU each", "backlog", "timeouts", "memory")
+    table = _table(_left("build"), *map(_right, numbers))
+    for build in builds:
+        each = build["cpu_seconds"] / build["checks"] * 1000 if build["checks"] else None
+        table.add_row(
+            plain(build["name"]),
+            f"{build['checks']:,}",
+            Text("suspended", "yellow") if build["suspended"] else _rate(build["rate"]),
+            "" if each is None else f"{each:.2f} ms",
+            *(f"{build[key]:,}" for key in ("backlog", "timeouts", "out_of_memory")),
+        )
+    return table
+
+
+def status_screen(status: dict[str, Any], bugs: Sequence[Bug], *, rows: int = 1000) -> Group:
+    """`rows` is for the tables of fuzzers and of bugs together."""
+    return Group(*_status_parts(status, bugs, rows))
+
+
+def _status_parts(status: dict[str, Any], bugs: Sequence[Bug], rows: int) -> Iterator[RenderableType]:
+    state = Text(f"daemon running, pid {status['pid']}", "green") if status["running"] else Text("daemon stopped", "yellow")
+    yield Text.assemble(plain(status["out"], "bold"), "  ", state)
+    yield from ("", funnel(status), _backlog(status))
+    if status["warnings"]:
+        yield ""
+        yield from (plain(f"! {warning}", "yellow") for warning in status["warnings"])
+    fuzzers = sorted(status["fuzzers"], key=lambda fuzzer: not fuzzer["running"])[: max(rows // 2, 1)]
+    if fuzzers:
+        yield from ("", _fuzzer_table(fuzzers))
+    if hidden := len(status["fuzzers"]) - len(fuzzers):
+        yield Text(f"and {hidden} more", "dim")
+    yield from ("", _build_table(status["builds"]))
+    if bugs:
+        yield from ("", Text("Newest bugs", "bold"), bug_table(bugs[::-1][: min(max(rows // 4, 1), 5)]))

@@ -1,0 +1,1 @@
+"""The process that joins the parts, and the ways to reach it."""

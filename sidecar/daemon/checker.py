@@ -1,0 +1,86 @@
+"""Everything that it takes to check inputs on one version of one build."""
+
+import contextlib
+import functools
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import xxhash
+
+from sidecar.execution import options
+from sidecar.execution.builds import inspect_binary, inspect_build
+from sidecar.execution.runner import Recipe
+from sidecar.model.build import Build, Style, Target, file_stamp
+from sidecar.model.errors import BuildError
+from sidecar.model.settings import Settings
+from sidecar.store.bugs import Witness
+from sidecar.triage import signature
+from sidecar.triage.examiner import Examiner
+
+# MSan's interceptors stand in for these.
+_UNDERSTOOD = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|resolv|util|gcc_s))\.so")
+
+
+def foreign_libraries(build: Build) -> list[str]:
+    """Those that an MSan build links, and whose writes MSan may not see."""
+    if "msan" not in build.sanitizers:
+        return []
+    return [name for name in build.libraries if not _UNDERSTOOD.match(name)]
+
+
+def inspect_builds(settings: Settings) -> list[Build]:
+    builds = (inspect_build(path, reuse=settings.reuse) for path in settings.builds)
+    return list({os.path.realpath(build.path): build for build in builds}.values())
+
+
+def name_builds(
+    builds: Sequence[Build], known: Mapping[str, str], reserved: Iterable[str] = ()
+) -> list[Build]:
+    """`known` maps paths to their names in the store. A second ASan build becomes asan-2."""
+    builds = [replace(build, name=build.sanitizers[0]) for build in builds]
+    names = {
+        build.path: name
+        for build in builds
+        if (name := known.get(str(build.path), "")).partition("-")[0] == build.name
+    }
+    for build in builds:
+        taken = {*names.values(), *reserved}
+        numbered = (f"{build.name}-{number}" for number in range(2, len(taken) + 3))
+        names.setdefault(build.path, next(n for n in (build.name, *numbered) if n not in taken))
+    return [replace(build, name=names[build.path]) for build in builds]
+
+
+class Checker:
+    def __init__(self, build: Build, target: Target, settings: Settings) -> None:
+        self.build = build
+        self.recipe = Recipe(build, target, settings)
+        self.examiner = Examiner(build, foreign_libraries(build))
+        call = "" if build.style is Style.HARNESS else ascii(build.arguments(target))
+        self.witness = Witness(
+            name=build.name,
+            version=f"{signature.VERSION}.{xxhash.xxh3_64_hexdigest((build.fingerprint + call).encode())}",
+            command=build.command(target),
+            options=options.for_replay(os.environ, build.sanitizers),
+        )
+
+    @property
+    def is_current(self) -> bool:
+        """Once the file has changed, its symbols no longer fit the reports."""
+        return file_stamp(self.build.path) == self.build.stamp
+
+    @functools.cached_property
+    def plain(self) -> Recipe | None:
+        target, settings = self.recipe.target, self.recipe.settings
+        if target.plain:
+            with contextlib.suppress(BuildError):
+                return Recipe(inspect_binary(Path(target.plain), reuse=settings.reuse), target, settings)
+        return None
+
+    def signed_by_other_rules(self, version: str) -> bool:
+        return version.partition(".")[0] != str(signature.VERSION)
+
+    def close(self) -> None:
+        self.examiner.close()

@@ -1,0 +1,225 @@
+"""Decides which check runs next, and takes in its result."""
+
+import math
+import time
+import traceback
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import replace
+
+import structlog
+
+from sidecar.daemon.ledger import Ledger
+from sidecar.daemon.roster import Roster, Station
+from sidecar.daemon.workers import SLICE_SECONDS, Job, Pool, Result
+from sidecar.model.errors import BuildError
+from sidecar.model.settings import Settings
+from sidecar.model.work import MAX_BATCH_INPUTS, Input, Lane
+from sidecar.selection.budget import Allowance, IdleMeter, usable_cores
+from sidecar.selection.policy import Appetite
+from sidecar.store.database import Database
+from sidecar.store.owed import OwedLog
+
+_BATCH_BYTES = 16 << 20
+# A child costs as much as fifty checks of a harness, so a trickle of patterns waits for company.
+_GATHER_SECONDS = 0.5
+
+log = structlog.get_logger()
+
+
+class Dispatcher:
+    def __init__(
+        self, database: Database, roster: Roster, ledger: Ledger, pool: Pool, settings: Settings
+    ) -> None:
+        self.settings = settings
+        self.fuzzers = 0  # running on this machine
+        self._database = database
+        self._owed = OwedLog(database)
+        self._roster = roster
+        self._ledger = ledger
+        self._pool = pool
+        self._results: deque[Result] = deque()  # not yet stored
+        self._clock = 0.0  # of turns
+        self._cores = usable_cores()
+
+        self._allowance, self._spare_allowance = Allowance(), Allowance()
+        self._idle_meter, self._metered_at = IdleMeter(), time.monotonic()
+        self._spare_cores = self._spare_seconds = 0.0
+        self._accrued_at = time.monotonic()
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._pool.running and not self._results
+
+    def offer_spare(self, work: Sequence[tuple[int, Input]]) -> None:
+        for station in self._roster:
+            if work and station.is_working:
+                station.spare.add(work)
+
+    def adjust(self, appetite: Appetite) -> Appetite:
+        """Measure the idle time, about twice a second."""
+        now = time.monotonic()
+        self._spare_cores = self._idle_meter.spare_cores(now - self._metered_at, self._spare_seconds)
+        self._metered_at, self._spare_seconds = now, 0
+        # By the build that has least left, so that a slow one does not starve a fast one.
+        queued = [len(s.spare) * s.seconds_each for s in self._roster if s.is_working]
+        return appetite.adjusted(has_idle_cpu=self._spare_cores > 0, queued_seconds=min(queued, default=9))
+
+    def dispatch(self, *, hurry: bool) -> None:
+        now = time.monotonic()
+        self._allowance.accrue(self.settings.cpu or math.inf, max(now - self._accrued_at, 1e-6))
+        self._spare_allowance.accrue(self._spare_cores, now - self._accrued_at)
+        self._accrued_at = now
+        if not self._allowance:
+            return
+        limit = self.settings.jobs or max(math.ceil(self._cores) - self.fuzzers, 1)
+        if self.settings.cpu:
+            limit = min(limit, math.ceil(self.settings.cpu))
+        held = self._owed.held()
+        while sum(not job.background for job in self._pool.running) < limit:
+            if not (job := self._next_owed(held, hurry)):
+                break
+            self._pool.submit(job)
+        while self._may_start_spare(limit) and not hurry and (job := self._next_spare()):
+            self._pool.submit(job)
+
+    def _may_start_spare(self, limit: int) -> bool:
+        running = self._pool.running
+        spare = sum(job.background for job in running)
+        return bool(self._spare_allowance) and len(running) < limit and spare < self._spare_cores
+
+    def _under_way(self, station: Station) -> list[Job]:
+        jobs = (*self._pool.running, *(result.job for result in self._results))
+        return [job for job in jobs if job.checker is station.checker]
+
+    def _in_turn(self) -> list[Station]:
+        """Builds get equal time, not equal numbers of checks. None saves up turns while idle."""
+        for station in self._roster:
+            station.served = max(station.served, self._clock)
+        able = (s for s in self._roster if s.runs and s.checker and s.checker.is_current)
+        return sorted(able, key=lambda s: s.served + SLICE_SECONDS * len(self._under_way(s)))
+
+    def _next_owed(self, held: dict[Lane, range], hurry: bool) -> Job | None:
+        for station in self._in_turn():
+            if job := self._replay_for(station) or self._owed_for(station, held, hurry):
+                self._clock = station.served
+                return job
+        return None
+
+    def _replay_for(self, station: Station) -> Job | None:
+        assert station.checker
+        started = [job.replay for job in self._under_way(station)]
+        replay = next((each for each in station.replays if each not in started), None)
+        return replay and Job(station.checker, [Input(replay.input, "replay")], True, replay=replay)
+
+    @staticmethod
+    def _batch_size(station: Station) -> int:
+        return min(math.ceil(SLICE_SECONDS / station.seconds_each), MAX_BATCH_INPUTS)
+
+    def _owed_for(self, station: Station, held: dict[Lane, range], hurry: bool) -> Job | None:
+        assert station.checker
+        taken = station.record.done.plus(*(job.owed for job in self._under_way(station) if job.owed))
+        size = self._batch_size(station)
+        # A suspended build still gets the saved inputs, any of which may show that it works.
+        gaps = ((lane, taken.first_gap(held[lane])) for lane in Lane)
+        lane, ids = next(((lane, ids) for lane, ids in gaps if ids), (None, range(0)))
+        if lane is None:
+            station.gathering_since = None
+            return None
+        if lane is not Lane.SAVED:
+            station.gathering_since = station.gathering_since or time.monotonic()
+            waited = time.monotonic() - station.gathering_since > _GATHER_SECONDS
+            enough = sum(map(taken.missing, held.values())) >= size
+            if station.record.suspended or not (hurry or waited or enough):
+                return None
+        inputs = self._owed.read(ids[:size], _BATCH_BYTES)
+        if lane is not Lane.SAVED and len(inputs) == sum(map(taken.missing, held.values())):
+            station.gathering_since = None
+        leaks = self.settings.leaks == "all" or lane is Lane.SAVED
+        return Job(station.checker, inputs, leaks, owed=ids[: len(inputs)])
+
+    def _next_spare(self) -> Job | None:
+        ready = [s for s in self._in_turn() if s.spare and s.is_working]
+        if not ready:
+            return None
+        station = min(ready, key=lambda s: s.spare_served)
+        for each in self._roster:
+            each.spare_served = max(each.spare_served, station.spare_served)
+        assert station.checker
+        classes, inputs = zip(*station.spare.take(self._batch_size(station)), strict=True)
+        return Job(station.checker, inputs, self.settings.leaks == "all", spare_classes=classes)
+
+    def collect(self, results: Sequence[Result]) -> bool:
+        """Returns whether there may be files to write. A result that cannot be stored is kept."""
+        for result in results:
+            self._allowance.spend(result.checked.cpu_seconds if result.job.background else result.seconds)
+            self._results.append(result)
+        found = False
+        while self._results:
+            result = self._results[0]
+            if station := self._roster.station_of(result.job.checker):
+                self._take(station, result)
+            self._results.popleft()
+            if station and result.checked.done:
+                self._roster.judge(station)
+            found |= bool(result.checked.crashes or result.checked.stalls or result.job.replay)
+            if isinstance(result.error, OSError):
+                raise result.error
+        return found
+
+    def _take(self, station: Station, result: Result) -> None:
+        job, witness = result.job, result.job.checker.witness
+        if result.error:
+            self._take_error(station, job, result.error)
+        elif job.replay:
+            new_rules = job.checker.signed_by_other_rules(job.replay.version)
+            with self._database.transaction():
+                self._ledger.writer.record_replay(witness, job.replay, result.faults, new_rules=new_rules)
+            station.replays.remove(job.replay)
+        else:
+            self._take_checks(station, result)
+
+    def _take_error(self, station: Station, job: Job, error: Exception) -> None:
+        # A process in the idle class may miss its start-up time through no fault of the build's.
+        if job.background or isinstance(error, OSError):
+            station.spare.shed += len(job.inputs) * job.background
+        elif isinstance(error, BuildError):
+            self._roster.set_broken(station, str(error))
+        else:
+            log.error("internal error", where="".join(traceback.format_exception(error)))
+            self._roster.set_broken(station, f"An internal error ({error!r}); please report it.")
+
+    def _take_checks(self, station: Station, result: Result) -> None:
+        job, checked, record = result.job, result.checked, station.record
+        record = replace(
+            record,
+            done=record.done.plus(job.owed[: checked.done]) if job.owed else record.done,
+            checks=record.checks + checked.done,
+            cpu_seconds=record.cpu_seconds + checked.cpu_seconds,
+            has_run_clean=record.has_run_clean or checked.clean > 0,
+        )
+        with self._database.transaction():
+            self._ledger.record(job.checker.witness, checked)
+            self._roster.store(record)
+        station.record = record
+
+        # A background job's own time includes its waits for a CPU.
+        seconds = checked.cpu_seconds if job.background else result.seconds
+        station.seconds_each = math.sqrt(station.seconds_each * max(seconds / checked.done, 1e-6))
+        if job.spare_classes:
+            station.spare.add(list(zip(job.spare_classes, job.inputs, strict=True))[checked.done :])
+            station.spare_served += seconds
+            self._spare_seconds += seconds
+            self._spare_allowance.spend(seconds)
+        else:
+            station.served += seconds
+        station.checks += checked.done
+
+    def free_log(self, *, full: bool) -> None:
+        """Free what every build has passed. When the log is full, suspended ones do not count."""
+        holders = [s for s in self._roster if s.is_working or not full]
+        for lane, ids in self._owed.held().items():
+            passed = min((s.record.done.first_gap(ids).start for s in holders), default=ids.start)
+            if passed > ids.start:
+                self._owed.free(lane, passed)
+        self._database.give_back_space()

@@ -1,0 +1,165 @@
+"""Moves executions from the rings, and saved inputs from their folders, into the owed log."""
+
+import secrets
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import structlog
+
+from sidecar.bindings import drain
+from sidecar.ingest.folders import Follower
+from sidecar.ingest.recording import Recorder
+from sidecar.ingest.rings import Buffer, Ring, Rings
+from sidecar.model.campaign import Campaign
+from sidecar.model.settings import Settings
+from sidecar.model.work import Input, Lane
+from sidecar.selection.policy import Appetite, sort_executions
+from sidecar.selection.seen import SeenPatterns
+from sidecar.store.database import Database
+from sidecar.store.owed import OwedLog
+from sidecar.store.progress import Progress, TapRecord
+
+# For each step, so that no ring or folder keeps the loop from its other duties.
+_BATCHES = 4
+_FILES, _FILE_BYTES = 1000, 16 << 20
+
+log = structlog.get_logger()
+
+
+def _boot_id() -> str:
+    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+
+
+class Intake:
+    def __init__(self, database: Database, campaign: Campaign, settings: Settings) -> None:
+        self.settings = settings
+        self.appetite = Appetite()
+        self.rings = Rings(campaign)
+        self._database = database
+        self._owed = OwedLog(database)
+        self._progress = Progress(database)
+        self._recorder = Recorder(settings.record) if settings.record else None
+        self._buffer = Buffer()
+        self._seen = SeenPatterns(campaign.seen)
+        self.follower = Follower(campaign)
+        self.follower.follow(settings.corpus, settings.artifact_prefix)
+        self._tallies: dict[str, TapRecord] = {}  # as stored
+        self._retired: list[TapRecord] = []
+        self.refusing = False
+
+        self._epoch: int = database.fact("epoch", 0)
+        # A kill keeps the order of our writes. A power cut does not: the table of seen patterns
+        # may have reached the disk without the log.
+        if not self._epoch or database.fact("open_since_boot") not in (None, _boot_id()):
+            self.forget()
+        database.set_fact("open_since_boot", _boot_id())
+
+    def forget(self) -> None:
+        """Every pattern is new again."""
+        self._seen.forget()
+        with self._database.transaction():
+            self._database.count("patterns", -self._database.counters().get("patterns", 0))
+            self._raise_epoch()
+
+    def _raise_epoch(self) -> None:
+        epoch = 1 + secrets.randbelow(2**32 - 1)  # a ring may remember an earlier store's
+        self._database.set_fact("epoch", epoch)
+        self._epoch = epoch
+
+    @property
+    def max_rank(self) -> int:
+        return self.appetite.max_rank if self.settings.spare else 1
+
+    def _dial(self) -> drain.Dial:
+        share = self.appetite.sample if self.settings.spare else 0
+        return drain.Dial(
+            max_rank=drain.EVERY_RANK if self.settings.wants_every_execution else self.max_rank,
+            sample=min(int(share * 2**32), 2**32 - 1),
+            epoch=self._epoch,
+            lossless=self._recorder is not None,
+        )
+
+    def step(self, offer_spare: Callable[[Sequence[tuple[int, Input]]], None]) -> float:
+        """Returns how full the fullest ring was, from 0 to 1; or 1 if more is waiting anywhere."""
+        self.follower.poll()
+        if self.follower.pending:
+            taken, inputs = self.follower.peek(_FILES, _FILE_BYTES)
+            self._owed.append_saved(inputs)
+            self.follower.drop(taken)
+        pressure, dial = float(self.follower.pending > 0), self._dial()
+        for ring in self.rings:
+            waiting = ring.visit(dial)
+            goal = ring.position + waiting
+            for _ in range(_BATCHES):
+                if ring.position >= goal or not self._drain_batch(ring, offer_spare):
+                    break
+            behind = ring.position < goal and not ring.damaged
+            pressure = max(pressure, behind or waiting / ring.capacity)
+        return pressure
+
+    def _drain_batch(self, ring: Ring, offer_spare: Callable[[Sequence[tuple[int, Input]]], None]) -> bool:
+        seen, check_all = self._seen, self.settings.check == "all"
+        seen.make_room()
+        max_rank = drain.EVERY_RANK if check_all or self._recorder else self.max_rank
+        if not ring.peek(seen.table, seen.edge_hits(ring.binary_id), max_rank, self._buffer):
+            return False
+        executions = self._buffer.executions(bitmaps=self._recorder is not None)
+        work = sort_executions(executions, ring.instance, max_rank=self.max_rank, check_all=check_all)
+
+        # Log it, then mark it seen, then free the ring: a kill in between repeats work at worst.
+        if work.patterns or check_all:
+            with self._database.transaction():
+                if self.refusing:
+                    self._database.count("refused", len(work.owed.pop(Lane.REST)))
+                else:
+                    self._database.count("patterns", work.patterns)
+                for lane, inputs in work.owed.items():
+                    self._owed.append(lane, inputs)
+        if self._recorder:
+            self._recorder.add(executions, ring.instance, ring.binary_id)
+        ring.commit(None if self.refusing else seen.table, self._buffer)
+        offer_spare(work.spare)
+        return True
+
+    def mark(self) -> Callable[[], bool]:
+        """Returns a test of whether all that exists now has been taken in."""
+        self.rings.discover()
+        self.follower.poll(thoroughly=True)
+        dial = self._dial()
+        goals = {ring: ring.position + ring.visit(dial) for ring in self.rings}
+        return lambda: not self.follower.pending and all(
+            ring.position >= goals.get(ring, 0) or ring.damaged for ring in self.rings
+        )
+
+    def keep_house(self, *, leaving: bool = False) -> None:
+        self.rings.discover(tidy=leaving)
+        self._retired += self.rings.retire(self._dial(), linger=not leaving)
+        live = [ring.tally() for ring in self.rings]
+        changed = [tally for tally in live if self._tallies.get(tally.ring) != tally]
+        if changed or self._retired or self.follower.oversize:
+            with self._database.transaction():
+                for tally in (*self._retired, *changed):
+                    self._progress.put_tap(tally)
+                self._database.count("oversize", self.follower.oversize)
+        self._tallies = {tally.ring: tally for tally in live}
+        self._retired, self.follower.oversize = [], 0
+        self._apply_limit()
+
+    def _apply_limit(self) -> None:
+        size, limit = self._owed.size(), self.settings.max_backlog << 20
+        if not self.refusing and size > limit:
+            self.refusing = True
+            log.warning("the owed log is full; only saved inputs and rare patterns are added")
+        elif self.refusing and size < limit * 0.9:
+            self._raise_epoch()  # so that the taps offer again what was refused
+            self.refusing = False
+            log.info("the owed log has room again")
+
+    def close(self, *, campaign_removed: bool) -> None:
+        self.rings.close(unlink=campaign_removed)
+        self.follower.close()
+        self._seen.close()
+        if self._recorder:
+            self._recorder.close()
+        self._database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        self._database.set_fact("open_since_boot", None)

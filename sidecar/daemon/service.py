@@ -1,0 +1,271 @@
+"""The daemon: one thread that owns the store, and steps each part in turn."""
+
+import contextlib
+import os
+import selectors
+import shutil
+import signal
+import sqlite3
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import structlog
+
+from sidecar.daemon.checker import inspect_builds
+from sidecar.daemon.control import PROTOCOL, ControlServer, Message, Peer
+from sidecar.daemon.dispatch import Dispatcher
+from sidecar.daemon.intake import Intake
+from sidecar.daemon.ledger import Ledger
+from sidecar.daemon.lock import CampaignLock
+from sidecar.daemon.monitor import Monitor
+from sidecar.daemon.roster import Roster
+from sidecar.daemon.settlement import Settlement
+from sidecar.daemon.target import find_target, store_target
+from sidecar.daemon.workers import Pool
+from sidecar.ingest.instances import instances
+from sidecar.model.build import Target
+from sidecar.model.campaign import Campaign
+from sidecar.model.errors import SetupError
+from sidecar.model.settings import Settings
+from sidecar.store.database import Database, damaged
+from sidecar.store.owed import OwedLog
+
+_FIRST_CLIENT_SECONDS = 30
+_TROUBLE_PAUSE_SECONDS = 1
+
+log = structlog.get_logger()
+
+
+class _Every:
+    def __init__(self, seconds: float, action: Callable[[], object]) -> None:
+        self._seconds, self._action, self._due = seconds, action, 0.0
+
+    def __call__(self) -> None:
+        if time.monotonic() >= self._due:
+            self._due = time.monotonic() + self._seconds
+            self._action()
+
+
+class Daemon:
+    """A context manager. Entering raises SetupError; then `serve` runs it."""
+
+    def __init__(self, settings: Settings, target: Target | None = None, *, for_clients: bool = False) -> None:
+        self._settings = settings
+        self._target = target
+        self._campaign = Campaign.at(settings.out)
+        self._stopping = False
+        self._trouble: str | None = None
+        # One that `sidecar run` started ends when it has no client.
+        self._for_clients = for_clients
+        self._client_due = time.monotonic() + _FIRST_CLIENT_SECONDS
+
+    def __enter__(self) -> "Daemon":
+        with contextlib.ExitStack() as stack:
+            try:
+                self._open(stack)
+            except (OSError, sqlite3.OperationalError) as error:
+                raise SetupError(
+                    f"Cannot set up {self._campaign.home}: {error}. Check its permissions and the disk's space."
+                ) from error
+            except sqlite3.DatabaseError as error:
+                raise damaged(self._campaign.store, error) from error
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def _open(self, stack: contextlib.ExitStack) -> None:
+        campaign, settings = self._campaign, self._settings
+        builds = inspect_builds(settings)
+        last = stack.enter_context(contextlib.ExitStack())
+        self._lock = stack.enter_context(contextlib.closing(CampaignLock(campaign)))
+        self._database = database = stack.enter_context(contextlib.closing(Database(campaign.store, create=True)))
+        self._clear_scratch()
+        stack.callback(self._clear_scratch)
+        self._ledger = Ledger(database, campaign, settings)
+        self._intake = Intake(database, campaign, settings)
+        stack.callback(self._quietly, lambda: self._intake.close(campaign_removed=not self._lock.is_in_place()))
+        self._roster = stack.enter_context(
+            contextlib.closing(Roster(database, campaign, self._ledger, self._intake.forget))
+        )
+        self._target = self._target or find_target(database, campaign, settings)
+        self._roster.configure(builds, self._target, settings)
+        self._roster.try_starting()
+        store_target(database, self._target)
+        with database.transaction():
+            self._ledger.writer.apply_suppressions()
+        self._monitor = Monitor(database, campaign, self._intake, self._roster, self._ledger)
+
+        self._pool = Pool(campaign.scratch)
+        self._dispatcher = Dispatcher(database, self._roster, self._ledger, self._pool, settings)
+        stack.callback(self._quietly, self._finish)
+        self._selector = stack.enter_context(selectors.DefaultSelector())
+        self._selector.register(self._pool.wakeup, selectors.EVENT_READ, lambda: None)
+        self._control = ControlServer(campaign, self._selector, self._answer)
+        stack.callback(lambda: self._control.stop_listening(unlink=self._lock.is_in_place()))
+        last.callback(self._control.hang_up)  # which tells a client that we are done
+        self._chores = [
+            _Every(0.25, self._intake.rings.discover),
+            _Every(0.5, self._adjust),
+            _Every(1, self._keep_house),
+            _Every(5, self._count_untapped),
+        ]
+        self._untapped = 0
+
+    def _clear_scratch(self) -> None:
+        if self._lock.is_in_place():
+            shutil.rmtree(self._campaign.scratch, ignore_errors=True)
+
+    def _quietly(self, action: Callable[[], None]) -> None:
+        try:
+            action()
+        except (OSError, sqlite3.Error) as error:
+            if self._lock.is_in_place():
+                log.error("could not finish cleanly; no owed work is lost", why=str(error))
+
+    def stop(self, *_: object) -> None:
+        """Safe in a signal handler."""
+        self._stopping = True
+
+    def serve(self, *, once: bool = False) -> None:
+        """Until it is stopped; with `once`, until what is owed now is done."""
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, self.stop)
+        names = ", ".join(f"{station.build.name}={station.build.path}" for station in self._roster)
+        log.info("daemon started", out=self._campaign.out, builds=names, pid=os.getpid())
+        if once and not any(station.checker for station in self._roster):
+            raise SetupError(
+                f"{self._campaign.out} has no afl-fuzz instance to take the target's arguments "
+                "from. Check the path, or give them after `--`."
+            )
+        settlement = self._settlement() if once else None
+        pause = 0.0
+        while not self._stopping and not self._is_forsaken():
+            try:
+                for key, _ in self._selector.select(pause):
+                    key.data()
+                pause = self._step(hurry=once or any(peer.settlement for peer in self._control.peers))
+                if settlement and not settlement.left():
+                    break
+            except (OSError, sqlite3.OperationalError) as error:
+                self._bear(error)
+            except sqlite3.DatabaseError as error:
+                raise damaged(self._campaign.store, error) from error
+
+    def _is_forsaken(self) -> bool:
+        joined = any(peer.joined for peer in self._control.peers)
+        return self._for_clients and not joined and time.monotonic() > self._client_due
+
+    def _bear(self, error: Exception) -> None:
+        """A full disk, most likely. Nothing was given up, so every step can be tried again."""
+        self._check_in_place()
+        if self._trouble != str(error):
+            log.error(f"cannot write to {self._campaign.out}; waiting until it works", why=str(error))
+        self._trouble = str(error)
+        time.sleep(_TROUBLE_PAUSE_SECONDS)
+
+    def _check_in_place(self) -> None:
+        if not self._lock.is_in_place():
+            raise SetupError(f"{self._campaign.home} was removed or moved, so its daemon has stopped.")
+
+    def _step(self, *, hurry: bool) -> float:
+        """Returns how long to wait for the next step."""
+        if self._dispatcher.collect(list(self._pool.results())):
+            self._publish()
+            self._monitor.update()
+        pressure = self._intake.step(self._dispatcher.offer_spare)
+        self._dispatcher.dispatch(hurry=hurry)
+        for chore in self._chores:
+            chore()
+        if pressure > 1 / 16:
+            return 0 if pressure == 1 else 0.01
+        return 0.05 if pressure or hurry or self._settings.wants_every_execution else 0.25
+
+    def _publish(self) -> None:
+        self._ledger.write_files()
+        for bug in self._ledger.news():
+            log.info("new bug", id=bug.id, kind=bug.lead.kind, function=bug.function, at=bug.place)
+
+    def _adjust(self) -> None:
+        self._intake.appetite = self._dispatcher.adjust(self._intake.appetite)
+
+    def _count_untapped(self) -> None:
+        tapped = {ring.instance for ring in self._intake.rings}
+        running = (each for each in instances(self._campaign) if each.pid)
+        self._untapped = sum(each.path.name not in tapped for each in running)
+
+    def _keep_house(self) -> None:
+        self._check_in_place()
+        self._intake.keep_house()
+        live = sum(ring.abandoned_at is None for ring in self._intake.rings)
+        self._dispatcher.fuzzers = live + self._untapped
+        self._learn_target()
+        self._roster.notice_changes()
+        self._dispatcher.free_log(full=self._intake.refusing)
+        self._publish()  # also what another process changed, such as an unmuted bug
+        self._monitor.update()
+        self._trouble = None
+
+    def _learn_target(self) -> None:
+        if self._target and self._target.plain:
+            return
+        with contextlib.suppress(SetupError):
+            target = find_target(self._database, self._campaign, self._settings)
+            if target and target != self._target:
+                self._roster.configure([station.build for station in self._roster], target, self._settings)
+                store_target(self._database, target)
+                self._target = target
+
+    def _settlement(self) -> Settlement:
+        self._learn_target()
+        return Settlement(self._intake, OwedLog(self._database), self._roster)
+
+    def _finish(self) -> None:
+        results = self._pool.stop()
+        if not self._lock.is_in_place():
+            return
+        self._dispatcher.collect(results)
+        taken_in = self._intake.mark()
+        deadline = time.monotonic() + 5
+        while self._intake.step(self._dispatcher.offer_spare) and not taken_in() and time.monotonic() < deadline:
+            pass
+        for station in self._roster:
+            station.spare.clear()
+        self._intake.keep_house(leaving=True)
+        self._dispatcher.free_log(full=False)
+        self._publish()
+        self._monitor.update(leaving=True)
+        log.info("daemon stopped")
+
+    def _answer(self, peer: Peer, request: Message) -> Message:
+        if request["op"] == "join":
+            return self._join(peer, request)
+        if request["op"] == "settle":
+            peer.settlement = peer.settlement or self._settlement()
+            return {"left": peer.settlement.left()}
+        peer.joined, peer.settlement = False, None
+        with contextlib.suppress(sqlite3.OperationalError):
+            self._intake.keep_house()  # for the client's summary
+        self._stopping |= self._is_forsaken()
+        return {"last": self._stopping}
+
+    def _join(self, peer: Peer, request: Message) -> Message:
+        ours = sorted(os.path.realpath(station.build.path) for station in self._roster)
+        who = f"The daemon with pid {os.getpid()} that serves {self._campaign.out}"
+        if request["protocol"] != PROTOCOL:
+            return {"error": f"{who} is of another release. Restart it."}
+        if sorted(set(request["builds"])) != ours:
+            flags = " ".join(f"-w {path}" for path in ours)
+            return {"error": f"{who} has other builds: {flags}. Give the same, or stop it first."}
+        peer.joined, self._client_due = True, 0
+        self._intake.follower.follow(map(Path, request["corpus"]), request["artifact_prefix"])
+        suspended = [station.record.suspended for station in self._roster]
+        return {
+            "pid": os.getpid(),
+            "for_clients": self._for_clients,
+            "settings": self._settings.model_dump(mode="json", include=set(request["asked"])),
+            "dial": self._settings.first_dial,
+            "warnings": [*filter(None, suspended), *self._monitor.warnings()],
+        }

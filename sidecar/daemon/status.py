@@ -1,0 +1,133 @@
+"""A campaign's state, read from its store and its folders, whether or not a daemon runs."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from sidecar.daemon.lock import holder
+from sidecar.ingest.instances import Instance, instances
+from sidecar.ingest.retap import tapped_commands
+from sidecar.model.campaign import Campaign
+from sidecar.model.text import counted
+from sidecar.output.describe import shell_line, shell_word
+from sidecar.store.catalog import Catalog
+from sidecar.store.database import Database
+from sidecar.store.owed import OwedLog
+from sidecar.store.progress import BuildRecord, Progress, TapRecord
+
+Json = dict[str, Any]
+
+_UNSTABLE_PERCENT = 80
+
+
+def read_status(database: Database, campaign: Campaign) -> Json:
+    pid = holder(campaign)
+    progress, owed = Progress(database), OwedLog(database)
+    with database.transaction(writing=False):
+        live = database.fact("live", {}) if pid is not None else {}
+        counters, taps, held = database.counters(), progress.taps(), owed.held()
+        records = [record for record in progress.builds().values() if record.active]
+        states = Catalog(database, campaign).states()
+
+    builds = [
+        {
+            "name": record.name,
+            "path": record.path,
+            "sanitizers": record.sanitizers,
+            "checks": record.checks,
+            "rate": live.get("builds", {}).get(record.name),
+            "cpu_seconds": round(record.cpu_seconds, 3),
+            "backlog": sum(map(record.done.missing, held.values())),
+            "timeouts": counters.get(f"timeout.{record.name}", 0),
+            "out_of_memory": counters.get(f"out-of-memory.{record.name}", 0),
+            "suspended": record.suspended,
+        }
+        for record in records
+    ]
+    status: Json = {
+        "running": pid is not None,
+        "pid": pid or None,
+        "out": str(campaign.out),
+        "executions": sum(tap.executions for tap in taps),
+        "patterns": counters.get("patterns", 0),
+        "checked": max((record.checks for record in records), default=0),
+        "backlog": max((b["backlog"] for b in builds if not b["suspended"]), default=0),
+        "backlog_clears_in": live.get("clears_in"),
+        "lost": sum(tap.lost for tap in taps),
+        "refused": counters.get("refused", 0),
+        "oversize": counters.get("oversize", 0) + sum(tap.oversize for tap in taps),
+        "shed": counters.get("shed", 0) + sum(tap.shed for tap in taps),
+        "bugs": sum(states.values()),
+        "bugs_by_state": {state: states.get(state, 0) for state in ("open", "flaky", "muted", "fixed")},
+        "fuzzers": list(_fuzzers(campaign, taps, records, live.get("fuzzers"))),
+        "builds": builds,
+    }
+    status["warnings"] = [*_warnings(status), *live.get("warnings", ())]
+    return status
+
+
+def _fuzzers(
+    campaign: Campaign,
+    taps: Sequence[TapRecord],
+    builds: Sequence[BuildRecord],
+    rates: dict[str, float] | None,
+) -> Iterator[Json]:
+    """`rates` has the fuzzers that hold a ring now, or is None without a daemon."""
+    found = {instance.path.name: instance for instance in instances(campaign)}
+    for name in sorted({*found, *(tap.instance for tap in taps)}):
+        own = [tap for tap in taps if tap.instance == name]
+        instance = found.get(name)
+        running = bool(instance and instance.pid) or name in (rates or ())
+        tapped = bool(own)
+        if instance and instance.pid and name not in (rates or ()):
+            tapped = instance.has_tap(campaign)
+        rate = (rates or {}).get(name)
+        if rate is None and instance and running:
+            rate = instance.number("execs_ps_last_min") or instance.number("execs_per_sec")
+        yield {
+            "name": name,
+            "running": running,
+            "tapped": tapped,
+            "tap": own[-1].way if own and tapped else None,
+            "edges": own[-1].edges if own else None,
+            "executions": sum(tap.executions for tap in own) if own else None,
+            "rate": rate,
+            "stability": instance.number("stability") if instance else None,
+            "commands": _commands(instance, builds, set(found)) if instance and not tapped else None,
+        }
+
+
+def _commands(instance: Instance, builds: Sequence[BuildRecord], names: set[str]) -> Json | None:
+    commands = tapped_commands(instance, [build.path for build in builds], names)
+    if not commands:
+        return None
+    start = f"cd {shell_word(str(commands.directory))} && "
+    return {
+        "add": commands.add and start + shell_line(commands.add, commands.environment),
+        "resume": start + shell_line(commands.resume, commands.environment),
+    }
+
+
+def _warnings(status: Json) -> Iterator[str]:
+    for build in status["builds"]:
+        if build["suspended"]:
+            yield f"{build['name']} is suspended: {build['suspended']}"
+    for fuzzer in status["fuzzers"]:
+        if fuzzer["running"] and (fuzzer["stability"] or 100) < _UNSTABLE_PERCENT:
+            yield (
+                f"{fuzzer['name']} finds the target only {fuzzer['stability']:.0f}% stable, which "
+                "makes false new patterns. Reset its global state between runs."
+            )
+    if status["lost"]:
+        yield (
+            f"{counted(status['lost'], 'new pattern')} found a ring full while the daemon was away or "
+            "behind. Each is offered again when it next occurs."
+        )
+    if status["refused"]:
+        yield (
+            f"{counted(status['refused'], 'new pattern')} found the owed log full. Give the daemon "
+            "more cores, or raise --max-backlog."
+        )
+    if status["oversize"]:
+        yield f"{counted(status['oversize'], 'input')} went unchecked for being past the size limits."
+    if not status["running"] and any(f["running"] and f["tapped"] for f in status["fuzzers"]):
+        yield "Tapped fuzzers are running without a daemon. Start one with `sidecar attach`."

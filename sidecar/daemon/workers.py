@@ -1,0 +1,157 @@
+"""Threads that wait on forkservers. They share nothing with the main loop but jobs and results."""
+
+import os
+import queue
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sidecar.daemon.checker import Checker
+from sidecar.execution.forkserver import Cancel
+from sidecar.execution.runner import BuildRunner
+from sidecar.model.crash import Fault
+from sidecar.model.errors import Cancelled
+from sidecar.model.work import Input
+from sidecar.store.bugs import Replay
+from sidecar.triage.examiner import Checked
+
+SLICE_SECONDS = 0.2  # of a batch, and so about the longest that more urgent work waits
+_IDLE_SECONDS = 120  # after which a worker's forkservers end
+
+
+@dataclass(eq=False)
+class Job:
+    checker: Checker
+    inputs: Sequence[Input]
+    leaks: bool
+    # What it is, by which of these is set.
+    owed: range | None = None
+    spare_classes: Sequence[int] | None = None
+    replay: Replay | None = None
+
+    @property
+    def background(self) -> bool:
+        return self.spare_classes is not None
+
+
+@dataclass
+class Result:
+    job: Job
+    checked: Checked = field(default_factory=Checked)
+    faults: Sequence[Fault] = ()  # of a replay
+    error: Exception | None = None
+    seconds: float = 0
+
+
+class _Worker(threading.Thread):
+    def __init__(self, pool: "Pool", background: bool) -> None:
+        super().__init__(daemon=True)
+        self.background = background
+        self.inbox: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
+        self._pool = pool
+        self._runners: dict[str, tuple[Checker, BuildRunner]] = {}
+        self.start()
+
+    def run(self) -> None:
+        while True:
+            try:
+                job = self.inbox.get(timeout=_IDLE_SECONDS)
+            except queue.Empty:
+                self._close_runners()
+                continue
+            if job is None:
+                self._close_runners()
+                return
+            began, result = time.monotonic(), Result(job)
+            try:
+                self._do(result)
+            except Exception as error:
+                result.error = error
+            result.seconds = time.monotonic() - began
+            self._pool.deliver(self, result)
+
+    def _close_runners(self) -> None:
+        while self._runners:
+            self._runners.popitem()[1][1].close()
+
+    def _runner(self, checker: Checker) -> BuildRunner:
+        owner, runner = self._runners.get(checker.build.name, (None, None))
+        if runner and owner is checker:
+            return runner
+        if runner:
+            runner.close()
+        pool = self._pool
+        runner = BuildRunner(checker.recipe, pool.scratch, cancel=pool.cancel, background=self.background)
+        self._runners[checker.build.name] = checker, runner
+        return runner
+
+    def _do(self, result: Result) -> None:
+        job, pool = result.job, self._pool
+        examiner, runner = job.checker.examiner, self._runner(job.checker)
+        if job.replay:
+            result.faults = examiner.examine_alone(job.inputs[0], runner)
+            return
+        # It starts a process only if asked to run something, which is rare.
+        plain = job.checker.plain and BuildRunner(job.checker.plain, pool.scratch, cancel=pool.cancel)
+        try:
+            slice_ms = int(SLICE_SECONDS * 1000)
+            result.checked = examiner.check(job.inputs, runner, plain, leaks=job.leaks, slice_ms=slice_ms)
+        finally:
+            if plain:
+                plain.close()
+
+
+class Pool:
+    """Starts a worker whenever a job finds none idle; how many jobs run is the caller's to decide.
+
+    Spare work has workers of its own, since a process cannot return from the idle class.
+    """
+
+    def __init__(self, scratch: Path) -> None:
+        self.scratch = scratch
+        self.cancel = Cancel()
+        self.wakeup = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)  # readable with results
+        self.running: list[Job] = []
+        self._workers: list[_Worker] = []
+        self._idle: list[_Worker] = []
+        self._results: queue.SimpleQueue[tuple[_Worker, Result]] = queue.SimpleQueue()
+
+    def submit(self, job: Job) -> None:
+        # The one that worked last, so that surplus workers fall idle and end their forkservers.
+        worker = next((w for w in reversed(self._idle) if w.background == job.background), None)
+        if worker:
+            self._idle.remove(worker)
+        else:
+            self._workers.append(worker := _Worker(self, job.background))
+        self.running.append(job)
+        worker.inbox.put(job)
+
+    def deliver(self, worker: _Worker, result: Result) -> None:
+        self._results.put((worker, result))
+        os.eventfd_write(self.wakeup, 1)
+
+    def results(self) -> Iterator[Result]:
+        try:
+            os.eventfd_read(self.wakeup)
+        except BlockingIOError:
+            return
+        while not self._results.empty():
+            worker, result = self._results.get()
+            self._idle.append(worker)
+            self.running.remove(result.job)
+            if not isinstance(result.error, Cancelled):
+                yield result
+
+    def stop(self) -> list[Result]:
+        """Give up the jobs under way. Returns the results that were ready."""
+        self.cancel.set()
+        for worker in self._workers:
+            worker.inbox.put(None)
+        for worker in self._workers:
+            worker.join()
+        results = list(self.results())
+        self.cancel.close()
+        os.close(self.wakeup)
+        return results

@@ -1,0 +1,1 @@
+"""Running inputs on a build."""

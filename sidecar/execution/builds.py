@@ -1,0 +1,114 @@
+"""Tells from a binary what kind of build it is, and refuses what cannot be one."""
+
+import os
+import shutil
+from pathlib import Path
+
+import xxhash
+
+from sidecar.bindings.elf import Elf
+from sidecar.model.build import Build, Driver, Style, file_stamp
+from sidecar.model.errors import BuildError
+
+_HOW = "Build it with -fsanitize=address,undefined or -fsanitize=memory."
+
+
+def locate(given: Path) -> Path:
+    """A bare name is looked for in the working directory, then on PATH."""
+    if not given.exists() and len(given.parts) == 1 and (found := shutil.which(given)):
+        given = Path(found)
+    return Path(os.path.abspath(given))
+
+
+def inspect_build(given: Path, *, reuse: bool = True) -> Build:
+    """The build is named after its sanitizer."""
+    build = inspect_binary(given, reuse=reuse)
+    if not build.sanitizers:
+        raise BuildError(f"{given} is not a sanitizer build. {_HOW}")
+    return build
+
+
+def inspect_binary(given: Path, *, reuse: bool = True) -> Build:
+    """Like inspect_build, but takes a plain build too."""
+    path = locate(given)
+    stamp = file_stamp(path)
+    elf = _open(given, path)
+    symbols = elf.symbols
+    sanitizers = _sanitizers(elf)
+    if not sanitizers and "__tsan_init" in symbols:
+        raise BuildError(f"{given} is a ThreadSanitizer build, which is not supported. {_HOW}")
+    traps = "ubsan" not in sanitizers and _traps(elf, sanitized=bool(sanitizers))
+    sanitizers += ("ubsan",) * traps
+
+    driver = _driver(elf)
+    harness = symbols.get("LLVMFuzzerTestOneInput", 0)
+    loops = driver is Driver.OWN and b"##SIG_AFL_PERSISTENT##" in elf.content
+    style = Style.HARNESS if harness and reuse else Style.MAIN
+    if loops:
+        style = Style.LOOP if reuse else Style.MAIN
+    return Build(
+        path=path,
+        name=sanitizers[0] if sanitizers else "plain",
+        sanitizers=sanitizers,
+        fingerprint=xxhash.xxh3_64_hexdigest(elf.content),
+        stamp=stamp,
+        style=style,
+        driver=driver,
+        harness=harness,
+        initialize=symbols.get("LLVMFuzzerInitialize", 0),
+        deferred=driver is Driver.OWN
+        and style is not Style.HARNESS
+        and b"##SIG_AFL_DEFER_FORKSRV##" in elf.content,
+        traps=traps,
+        debug_info=elf.has_debug_info,
+        oversized_buffer=loops and "__afl_fuzz_alt" in symbols,
+        libraries=elf.libraries,
+    )
+
+
+def _open(given: Path, path: Path) -> Elf:
+    if not path.exists():
+        raise BuildError(f"{given} does not exist. Give -w the path of a sanitizer build.")
+    if not path.is_file():
+        raise BuildError(f"{given} is not a file. Give -w the path of a sanitizer build.")
+    if not os.access(path, os.X_OK):
+        raise BuildError(f"{given} is not executable. Run: chmod +x {given}")
+    try:
+        elf = Elf(path)
+    except OSError as error:
+        raise BuildError(f"{given} cannot be read: {error.strerror}.") from error
+    except ValueError as error:
+        raise BuildError(
+            f"{given} is not a whole ELF executable. Give the binary itself, not a script; "
+            "libtool keeps it in .libs/."
+        ) from error
+    if not elf.is_native:
+        raise BuildError(f"{given} is built for another processor. Build it for this machine.")
+    if not elf.is_dynamic:
+        raise BuildError(
+            f"{given} is a library or is linked statically. Link a program, without -static."
+        )
+    return elf
+
+
+def _sanitizers(elf: Elf) -> tuple[str, ...]:
+    names = [name for name in ("asan", "msan", "lsan") if f"__{name}_init" in elf.symbols][:1]
+    # clang links UBSan's handlers into every sanitized or libFuzzer binary, used or not.
+    handlers = {
+        address for name, address in elf.symbols.items() if name.startswith("__ubsan_handle_")
+    }
+    if 0 in handlers or (handlers and elf.calls_any(handlers)):
+        names.append("ubsan")
+    return tuple(names)
+
+
+def _traps(elf: Elf, *, sanitized: bool) -> bool:
+    # gcc traps with an ordinary instruction, but notes its flags in the debug information.
+    by_gcc = not sanitized and b" -fsanitize=undefined " in elf.content
+    return elf.has_ubsan_traps or (by_gcc and b"GNU C" in elf.content)
+
+
+def _driver(elf: Elf) -> Driver:
+    if b"This binary is built for " in elf.content and b"##SIG_AFL_PERSISTENT##" in elf.content:
+        return Driver.AFLPP
+    return Driver.LIBFUZZER if b"ERROR: libFuzzer: " in elf.content else Driver.OWN

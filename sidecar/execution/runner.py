@@ -1,0 +1,227 @@
+"""Runs inputs on one build, keeping its forkservers alive."""
+
+import contextlib
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from sidecar.bindings import shim
+from sidecar.execution import options
+from sidecar.execution.forkserver import Cancel, Forkserver, Launch, ServerGone
+from sidecar.execution.process import base_environment
+from sidecar.model.build import INPUT_MARK, Build, Driver, Style, Target
+from sidecar.model.errors import BuildError
+from sidecar.model.settings import Settings
+from sidecar.model.text import printable
+from sidecar.model.work import Ending, Failure, Ran
+
+_ALONE_TIME_FACTOR = 2
+_DETAILED_TIME_FACTOR = 10  # the slow unwinder runs at every allocation
+_SERVER_DEATHS = 3  # in a row, before the input under way is blamed
+
+# Where libFuzzer's main has to run the input, it leaves signals, limits and leaks to us.
+_LIBFUZZER_FLAGS = (
+    *(f"-handle_{name}=0" for name in ("abrt", "segv", "bus", "ill", "fpe")),
+    *("-rss_limit_mb=0", "-malloc_limit_mb=0", "-detect_leaks=0", "-timeout=0"),
+)
+
+
+@dataclass
+class Recipe:
+    """How to run one build. Its runners share it, and with it what they learn by trying."""
+
+    build: Build
+    target: Target
+    settings: Settings
+    stock_fork: bool = False  # the benchmarks' baseline
+    randomize: bool = True
+    late_start: bool = False
+    warmup_ms: int | None = None
+
+    @property
+    def leaks(self) -> bool:
+        return self.build.finds_leaks and self.settings.leaks != "off"
+
+    def launch(self, directory: Path, *, detailed: bool, background: bool) -> Launch:
+        build, target = self.build, self.target
+        input_path = directory / target.input_name
+        arguments = build.arguments(target)
+        by_file = target.implicit_file or any(INPUT_MARK in word for word in arguments)
+        if build.driver is Driver.LIBFUZZER and build.style is Style.MAIN:
+            arguments = (*_LIBFUZZER_FLAGS, *arguments)
+        if len(os.fsencode(input_path)) >= shim.Setup.input_path.size:
+            raise BuildError(f"{directory} is too long a path. Choose a shorter one for OUT.")
+        input_path.parent.mkdir(parents=True, exist_ok=True)
+        return Launch(
+            command=[str(build.path), *(w.replace(INPUT_MARK, str(input_path)) for w in arguments)],
+            environment=base_environment(build, os.environ)
+            | options.for_checks(os.environ, leaks=self.leaks, detailed=detailed),
+            directory=directory,
+            setup=shim.Setup(
+                harness=build.harness,
+                initialize=build.initialize,
+                style=build.style,
+                deferred=build.deferred,
+                late_start=self.late_start,
+                background=background,
+                keep_stderr=detailed,
+                stock_fork=self.stock_fork,
+                input_path=os.fsencode(input_path) if by_file else b"",
+            ),
+            timeout_seconds=self.settings.startup_timeout / 1000,
+            randomize=self.randomize,
+        )
+
+
+class BuildRunner:
+    """A model.work.Runner for one thread. Raises BuildError if the build cannot be run."""
+
+    def __init__(
+        self, recipe: Recipe, scratch: Path, *, cancel: Cancel | None = None, background: bool = False
+    ) -> None:
+        self._recipe = recipe
+        self._scratch = scratch
+        self._cancel = cancel
+        self._background = background
+        self._directory: Path | None = None
+        self._servers: dict[bool, Forkserver] = {}  # by whether its reports are detailed
+        self._kept: set[str] = set()
+
+    def __enter__(self) -> "BuildRunner":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        while self._servers:
+            self._servers.popitem()[1].close()
+        if self._directory:
+            shutil.rmtree(self._directory, ignore_errors=True)
+            self._directory = None
+
+    def start(self) -> None:
+        self._servers[False] = self._servers.pop(False, None) or self._start(detailed=False)
+
+    def run(self, inputs: Sequence[bytes], *, leaks: bool, slice_ms: int) -> Ran:
+        request = self._request(leaks, 1)
+        request.slice_ms = slice_ms
+        return self._run(inputs, request, detailed=False)
+
+    def run_alone(self, data: bytes, *, leaks: bool, detailed: bool) -> Failure | None:
+        request = self._request(leaks, _DETAILED_TIME_FACTOR if detailed else _ALONE_TIME_FACTOR)
+        request.thorough = True
+        return next(iter(self._run([data], request, detailed=detailed).failures), None)
+
+    def _request(self, leaks: bool, time_factor: int) -> shim.Request:
+        recipe = self._recipe
+        if recipe.warmup_ms is None:
+            recipe.warmup_ms = self._measure_warmup()
+        return shim.Request(
+            leaks=leaks and recipe.leaks,
+            timeout_ms=recipe.settings.timeout * time_factor,
+            warmup_ms=recipe.warmup_ms * 2 * time_factor,
+            memory_mb=recipe.settings.memory,
+        )
+
+    def _measure_warmup(self) -> int:
+        """Start-up that each child repeats must not count against its first input."""
+        settings = self._recipe.settings
+        request = shim.Request(timeout_ms=settings.startup_timeout, memory_mb=settings.memory)
+        self._run([b"\n"], request, detailed=False)
+        server = self._servers.get(False)
+        return server.warmup_ms if server and server.warmup_ms <= settings.startup_timeout else 0
+
+    def _run(self, inputs: Sequence[bytes], request: shim.Request, *, detailed: bool) -> Ran:
+        deaths = 0
+        while True:
+            # Out of the table while it runs, as a server that raises has closed itself.
+            server = self._servers.pop(detailed, None) or self._start(detailed=detailed)
+            try:
+                ran = server.run(inputs, request)
+            except ServerGone as gone:
+                if gone.status == shim.EXIT_UNDELIVERED:
+                    raise OSError(f"cannot write an input file in {self._scratch}") from gone
+                deaths = deaths + 1 if len(inputs) == 1 else 0
+                if deaths == _SERVER_DEATHS:
+                    return self._blame_for_death(gone)
+                inputs = inputs[: min(max(gone.current, 1), max(len(inputs) - 1, 1))]
+                continue
+            self._servers[detailed] = server
+            self._sweep()
+            return ran
+
+    def _blame_for_death(self, gone: ServerGone) -> Ran:
+        if gone.status is None or gone.status >= 0:
+            raise BuildError(f"The forkserver of {self._recipe.build.path} {gone}.") from gone
+        return Ran(1, [Failure(0, 0, Ending.SIGNALLED, -gone.status, "")], 0)
+
+    def _sweep(self) -> None:
+        """Remove what the target wrote. Its start-up files go only with the directory."""
+        assert self._directory
+        for entry in os.scandir(self._directory):
+            if entry.name in self._kept:
+                continue
+            if entry.is_dir(follow_symlinks=False):
+                shutil.rmtree(entry.path, ignore_errors=True)
+            else:
+                with contextlib.suppress(OSError):
+                    os.unlink(entry.path)
+
+    def _start(self, *, detailed: bool) -> Forkserver:
+        if not self._directory:
+            self._scratch.mkdir(exist_ok=True)
+            self._directory = Path(tempfile.mkdtemp(dir=self._scratch, prefix=""))
+        recipe = self._recipe
+        try:
+            server = self._launch(detailed)
+        except ServerGone as gone:
+            server = self._start_another_way(gone, detailed)
+        if server.threads > 1 and recipe.build.style is Style.HARNESS and not recipe.late_start:
+            server.close()  # its children would lack the threads that it started
+            recipe.late_start = True
+            return self._start(detailed=detailed)
+        self._kept = {*os.listdir(self._directory), Path(recipe.target.input_name).parts[0]}
+        return server
+
+    def _launch(self, detailed: bool) -> Forkserver:
+        assert self._directory
+        launch = self._recipe.launch(self._directory, detailed=detailed, background=self._background)
+        return Forkserver(launch, self._cancel)
+
+    def _start_another_way(self, gone: ServerGone, detailed: bool) -> Forkserver:
+        recipe = self._recipe
+        if recipe.randomize and _looks_like_layout_fault(gone):
+            recipe.randomize = False
+            with contextlib.suppress(ServerGone):
+                return self._launch(detailed)
+            recipe.randomize = True
+        if (build := recipe.build).deferred and gone.status is not None:
+            recipe.build = replace(build, deferred=False)  # it ends before its __AFL_INIT
+            with contextlib.suppress(ServerGone):
+                return self._launch(detailed)
+            recipe.build = build
+        raise BuildError(_explain(recipe.build, gone)) from gone
+
+
+def _looks_like_layout_fault(gone: ServerGone) -> bool:
+    """Older runtimes die at random where addresses have more than 28 random bits."""
+    killed = gone.status is not None and gone.status < 0
+    return killed or bool(re.search("DEADLYSIGNAL|FATAL|[Ss]hadow memory", gone.stderr))
+
+
+def _explain(build: Build, gone: ServerGone) -> str:
+    lines = [line.strip() for line in gone.stderr.splitlines() if re.search(r"\w", line)]
+    telling = [line for line in lines if re.search("Sanitizer: |error while loading", line)]
+    said = f': "{printable((telling or lines[::-1])[0][:200])}"' if lines else ""
+    if "MemorySanitizer: use-of-uninit" in gone.stderr:
+        remedy = "MSan needs every library instrumented, the C++ library too."
+    elif "not ready in time" in str(gone):
+        remedy = "If its start-up is that slow, raise --startup-timeout."
+    else:
+        remedy = "Check that it runs by hand."
+    return f"{build.path} {gone} before it took an input{said}. {remedy}"

@@ -1,0 +1,1 @@
+"""Where inputs come from: rings, folders, recordings and the fuzzers that fill them."""

@@ -1,0 +1,117 @@
+"""A recording: every execution of a campaign, as a stream of msgpack maps. docs/ has the format."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import msgpack
+
+from sidecar.model.errors import SetupError
+from sidecar.model.text import printable
+from sidecar.model.work import Execution, Input, Status
+
+FORMAT_VERSION = 1
+_NAME = "fuzz-sidecar recording"
+_HEADER = msgpack.packb({"format": _NAME, "version": FORMAT_VERSION})
+_MAGIC = msgpack.packb("format") + msgpack.packb(_NAME)
+_STATUS_NAMES = [status.name.lower() for status in Status]
+
+
+def is_recording(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(1 + len(_MAGIC))[1:] == _MAGIC
+
+
+def _unpacker(file: BinaryIO, path: Path) -> Any:
+    unpacker = msgpack.Unpacker(file, max_buffer_size=64 << 20)
+    version = next(unpacker, {}).get("version")
+    if not isinstance(version, int) or version > FORMAT_VERSION:
+        raise SetupError(
+            f"{path} is a recording of format {version}, and this release reads up to "
+            f"{FORMAT_VERSION}. Upgrade fuzz-sidecar."
+        )
+    return unpacker
+
+
+def _damaged(path: Path) -> SetupError:
+    return SetupError(f"The recording {path} is damaged. It was left as it is; use another file.")
+
+
+def read_records(path: Path) -> Iterator[dict[str, Any]]:
+    """A last record that a kill cut short is left out."""
+    with path.open("rb") as file:
+        try:
+            for record in _unpacker(file, path):
+                if not isinstance(record, dict) or not isinstance(record.get("input"), bytes):
+                    raise _damaged(path)
+                yield record
+        except (ValueError, msgpack.UnpackException) as error:
+            raise _damaged(path) from error
+
+
+def read_inputs(path: Path) -> Iterator[Input]:
+    for number, record in enumerate(read_records(path)):
+        yield Input(record["input"], printable(f"{path}#{number}"))
+
+
+def _whole_length(path: Path) -> int:
+    if not path.exists() or not path.stat().st_size:
+        return 0
+    if not is_recording(path):
+        raise SetupError(f"{path} exists and is not a recording. Give --record another file.")
+    with path.open("rb") as file:
+        try:
+            unpacker = _unpacker(file, path)
+            length = unpacker.tell()
+            for _ in unpacker:
+                length = unpacker.tell()
+        except (ValueError, msgpack.UnpackException) as error:
+            raise _damaged(path) from error
+        return int(length)
+
+
+class Recorder:
+    """Goes on with an existing recording."""
+
+    def __init__(self, path: Path) -> None:
+        try:
+            self._length = _whole_length(path)
+            self._fd = os.open(path, os.O_WRONLY | os.O_CREAT, 0o666)
+            os.ftruncate(self._fd, self._length)
+            if not self._length:
+                self._write(_HEADER)
+        except OSError as error:
+            raise SetupError(
+                f"Cannot record to {path}: {error.strerror}. Give --record another file."
+            ) from error
+
+    def _write(self, data: bytes) -> None:
+        """All or nothing."""
+        try:
+            written = 0
+            while written < len(data):
+                written += os.pwrite(self._fd, data[written:], self._length + written)
+        except OSError:
+            os.ftruncate(self._fd, self._length)
+            raise
+        self._length += written
+
+    def add(self, executions: Sequence[Execution], fuzzer: str, binary_id: int) -> None:
+        packer = msgpack.Packer(autoreset=False)
+        for execution in executions:
+            packer.pack(
+                {
+                    "fuzzer": fuzzer,
+                    "binary": binary_id,
+                    "pattern": execution.pattern,
+                    "rank": execution.rank,
+                    "status": _STATUS_NAMES[execution.status],
+                    "bitmap": execution.bitmap,
+                    "input": execution.input,
+                }
+            )
+        self._write(packer.bytes())
+
+    def close(self) -> None:
+        os.close(self._fd)

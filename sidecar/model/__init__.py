@@ -1,0 +1,1 @@
+"""The words of the product as plain data. Nothing here starts a process."""

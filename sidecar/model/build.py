@@ -1,0 +1,75 @@
+"""A build, and how the target is called."""
+
+import enum
+from dataclasses import dataclass
+from pathlib import Path
+
+INPUT_MARK = "@@"
+
+
+class Style(enum.IntEnum):
+    """How a child takes inputs; enum sc_style in native/shim/protocol.h."""
+
+    MAIN = 0
+    HARNESS = 1
+    LOOP = 2
+
+
+class Driver(enum.Enum):
+    """Whose `main` the binary has."""
+
+    OWN = "own"
+    LIBFUZZER = "libfuzzer"
+    AFLPP = "aflpp"
+
+
+@dataclass(frozen=True)
+class Target:
+    """What the fuzzer runs."""
+
+    args: tuple[str, ...] = ()
+    input_name: str = "input"  # some programs go by the file's name
+    implicit_file: bool = False  # the program opens `input_name` without being told
+    plain: str | None = None  # the fuzzed binary
+
+
+@dataclass(frozen=True)
+class Build:
+    path: Path
+    name: str
+    sanitizers: tuple[str, ...]  # the first one names the build; none for a plain build
+    fingerprint: str  # of the content
+    stamp: tuple[int, ...]  # changes when the file does, and is cheaper to take
+    style: Style = Style.MAIN
+    driver: Driver = Driver.OWN
+    harness: int = 0
+    initialize: int = 0
+    deferred: bool = False
+    traps: bool = False  # UBSan without a runtime
+    debug_info: bool = True
+    oversized_buffer: bool = False  # reads through __AFL_FUZZ_TESTCASE_BUF
+    libraries: tuple[str, ...] = ()
+
+    @property
+    def finds_leaks(self) -> bool:
+        return "asan" in self.sanitizers or "lsan" in self.sanitizers
+
+    @property
+    def needs_arguments(self) -> bool:
+        return self.style is not Style.HARNESS and self.driver is Driver.OWN
+
+    def arguments(self, target: Target) -> tuple[str, ...]:
+        """What replays one input by hand. Without `@@`, the input is standard input."""
+        return target.args if self.driver is Driver.OWN else (INPUT_MARK,)
+
+    def command(self, target: Target) -> tuple[str, ...]:
+        return (str(self.path), *self.arguments(target))
+
+
+def file_stamp(path: Path) -> tuple[int, ...]:
+    """Empty for a file that is not there."""
+    try:
+        about = path.stat()
+    except OSError:
+        return ()
+    return about.st_ino, about.st_size, about.st_mtime_ns, about.st_mode

@@ -1,0 +1,169 @@
+"""Reports, crashes and bugs."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from sidecar.model.work import Input
+
+
+@dataclass(frozen=True)
+class Frame:
+    module: str
+    offset: int
+    function: str | None = None
+    file: str | None = None
+    line: int | None = None
+    column: int | None = None
+    function_line: int | None = None  # where the function begins, if in the same file
+    function_offset: int | None = None  # where it begins in the module
+    own: bool = True  # the target's code, not a runtime's or the system's
+
+    @property
+    def location(self) -> str:
+        if not self.file:
+            return f"({self.module}+{self.offset:#x})"
+        return ":".join(str(part) for part in (self.file, self.line, self.column) if part)
+
+
+@dataclass(frozen=True)
+class Stack:
+    title: str  # empty for the stack of the fault itself
+    frames: tuple[Frame, ...]
+
+
+@dataclass(frozen=True)
+class Report:
+    sanitizer: str
+    kind: str
+    summary: str  # one line in the sanitizer's words
+    stacks: tuple[Stack, ...]
+    text: str
+    access: str | None = None  # "read" or "write"
+    address: int | None = None
+    stated_file: str | None = None  # UBSan names the place itself, even without debug information
+    stated_line: int | None = None
+
+    @property
+    def frames(self) -> tuple[Frame, ...]:
+        return self.stacks[0].frames if self.stacks else ()
+
+
+@dataclass(frozen=True)
+class Signature:
+    """What makes two crashes one bug. A place is known by its text where the source is at hand,
+    and always by its position in its function."""
+
+    family: str
+    by_position: str
+    by_text: str | None
+    function: str | None
+    file: str | None
+    line: int | None
+    conclusive: bool = True  # a deeper stack would give the same
+    other_family: str | None = None  # which this report cannot tell from its own
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A crash that was examined. Later crashes of the same kind and place refer to it."""
+
+    signature: Signature
+    report: Report
+    input: Input
+    replays: int  # how often the input was run alone
+    repeats: int  # and failed alike
+    severity: str
+    severity_reason: str
+    plain_crashes: bool | None = None
+    history: tuple[bytes, ...] = ()  # what ran before it in its child, if it did not repeat
+    notes: tuple[str, ...] = ()
+
+    @property
+    def flaky(self) -> bool:
+        return self.repeats < self.replays
+
+
+@dataclass(frozen=True)
+class Crash:
+    fault: Fault
+    input: Input
+    verified: bool  # this very input fails so in a fresh child
+
+
+@dataclass(frozen=True)
+class Stall:
+    """A confirmed timeout or exhaustion of memory. It is listed apart from the bugs."""
+
+    kind: str  # "timeout" or "out-of-memory"
+    input: Input
+    report: str | None  # None once enough have been confirmed, and the rest are only counted
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """One build's word on a bug."""
+
+    build: str
+    sanitizer: str
+    kind: str
+    summary: str
+    severity: str
+    severity_reason: str
+    command: tuple[str, ...]
+    options: dict[str, str]  # the environment that replays it as we ran it
+    replays: int
+    repeats: int
+    fixed: bool
+    notes: tuple[str, ...]
+    stacks: tuple[Stack, ...]
+    report: Path
+    input: Path
+    crash_file: Path | None
+    history: Path | None
+
+    @property
+    def flaky(self) -> bool:
+        return self.repeats < self.replays
+
+
+@dataclass(frozen=True)
+class Bug:
+    id: str
+    function: str | None
+    file: str | None
+    line: int | None
+    count: int
+    muted: bool
+    found_at: float
+    found_by: str
+    last_seen: float
+    plain_crashes: bool | None
+    input: Path
+    smallest_input: Path
+    evidence: tuple[Evidence, ...]  # the most telling first
+
+    @property
+    def lead(self) -> Evidence:
+        return self.evidence[0]
+
+    @property
+    def state(self) -> str:
+        standing = [evidence for evidence in self.evidence if not evidence.fixed]
+        if self.muted:
+            return "muted"
+        if not standing:
+            return "fixed"
+        return "flaky" if all(evidence.flaky for evidence in standing) else "open"
+
+    @property
+    def place(self) -> str:
+        if not self.file:
+            return ""
+        return f"{Path(self.file).name}:{self.line}" if self.line else Path(self.file).name
+
+    @property
+    def title(self) -> str:
+        return f"{self.lead.kind} in {self.function}" if self.function else self.lead.kind
+
+
+SEVERITIES = ("high", "medium", "low")

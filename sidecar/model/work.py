@@ -1,0 +1,82 @@
+"""Inputs, and what comes of running them."""
+
+import enum
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+MAX_INPUT_BYTES = 64 << 20
+MAX_BATCH_INPUTS = 4096
+
+
+class Status(enum.IntEnum):
+    """How the fuzzer's own run ended; enum sc_status in native/common/ring.h."""
+
+    OK = 0
+    CRASH = 1
+    TIMEOUT = 2
+    UNKNOWN = 3
+
+
+class Lane(enum.IntEnum):
+    """Owed work, most urgent first."""
+
+    SAVED = 0
+    RARE = 1
+    REST = 2
+
+
+class Input(NamedTuple):
+    data: bytes
+    source: str  # the fuzzer instance or the file that it came from
+
+
+class Execution(NamedTuple):
+    """One record of a ring, ranked across the campaign."""
+
+    input: bytes
+    pattern: int
+    rank: int  # 0 for a run that may have timed out
+    status: int
+    sampled: bool
+    rarity: int  # for rank 1: how many earlier patterns hit its rarest edge
+    bitmap: bytes  # empty unless it was asked for
+
+
+class Ending(enum.IntEnum):
+    """enum sc_ending in native/shim/protocol.h"""
+
+    RETURNED = 0
+    SIGNALLED = 1
+    TIMED_OUT = 2
+    OUT_OF_MEMORY = 3
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A check that did not run clean."""
+
+    index: int
+    first_in_child: int
+    ending: Ending
+    signal: int
+    reports: str
+    stack: str = ""  # of a run that timed out
+    stderr: str = ""
+
+
+@dataclass(frozen=True)
+class Ran:
+    done: int  # the first so many inputs ran
+    failures: Sequence[Failure]
+    cpu_seconds: float
+
+
+class Runner(Protocol):
+    """Runs inputs on one build."""
+
+    def run(self, inputs: Sequence[bytes], *, leaks: bool, slice_ms: int) -> Ran:
+        """Run at least one input, as cheaply as can be, and stop when the slice is over."""
+
+    def run_alone(self, data: bytes, *, leaks: bool, detailed: bool) -> Failure | None:
+        """Run one input in a fresh child, with more time. `detailed` asks for the full report."""

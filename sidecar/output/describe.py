@@ -1,0 +1,103 @@
+"""A bug in the forms that people and scripts read."""
+
+import os
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from sidecar.model.build import INPUT_MARK
+from sidecar.model.crash import Bug, Evidence
+from sidecar.model.text import counted, printable
+
+
+def shell_word(word: str) -> str:
+    """Quoted for bash, and printable."""
+    if printable(word) == word:
+        return shlex.quote(word)
+    escaped = re.sub(rb"[^\w ./:,=+-]", lambda byte: b"\\x%02x" % byte[0][0], os.fsencode(word))
+    return f"$'{escaped.decode()}'"
+
+
+def shell_line(words: Sequence[str], environment: Mapping[str, str] | None = None) -> str:
+    settings = (f"{name}={shell_word(value)}" for name, value in (environment or {}).items())
+    return " ".join((*settings, *map(shell_word, words)))
+
+
+def reproduce_command(evidence: Evidence, input_path: Path | None = None) -> str:
+    """Shows the fault without fuzz-sidecar."""
+    path = str(input_path or evidence.input)
+    line = shell_line([word.replace(INPUT_MARK, path) for word in evidence.command], evidence.options)
+    by_name = any(INPUT_MARK in word for word in evidence.command)
+    return line if by_name else f"{line} < {shell_word(path)}"
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def bug_json(bug: Bug) -> dict[str, Any]:
+    lead = bug.lead
+    return {
+        "id": bug.id,
+        "sanitizer": lead.sanitizer,
+        "kind": lead.kind,
+        "function": bug.function,
+        "file": bug.file,
+        "line": bug.line,
+        "count": bug.count,
+        "state": bug.state,
+        "input": str(bug.input),
+        "reports": [str(evidence.report) for evidence in bug.evidence],
+        "summary": lead.summary,
+        "severity": lead.severity,
+        "severity_reason": lead.severity_reason,
+        "smallest_input": str(bug.smallest_input),
+        "crash_files": [str(each.crash_file) for each in bug.evidence if each.crash_file],
+        "builds": list(dict.fromkeys(evidence.build for evidence in bug.evidence)),
+        "found_at": timestamp(bug.found_at),
+        "found_by": bug.found_by,
+        "last_seen": timestamp(bug.last_seen),
+        "plain_crashes": bug.plain_crashes,
+        "reproduce": reproduce_command(lead),
+        "replays": lead.replays,
+        "repeats": lead.repeats,
+        "preceding_inputs": str(lead.history) if lead.history else None,
+        "notes": [note for evidence in bug.evidence for note in evidence.notes],
+    }
+
+
+def facts(bug: Bug, evidence: Evidence) -> list[tuple[str, str]]:
+    """Labelled lines on what is wrong."""
+    lines = [
+        ("What", evidence.summary),
+        ("Where", ":".join(str(part) for part in (bug.file, bug.line) if part) or "unknown"),
+        ("Severity", f"{evidence.severity}: {evidence.severity_reason}"),
+    ]
+    if evidence.flaky:
+        runs = counted(evidence.replays, "run")
+        lines.append(("Flaky", f"repeated in {evidence.repeats} of {runs} alone"))
+    return [*lines, *(("Note", note) for note in evidence.notes)]
+
+
+def circumstances(bug: Bug, evidence: Evidence) -> list[tuple[str, str]]:
+    """Labelled lines on how it was found, and how to see it again."""
+    plain = {True: "crashes too", False: "does not crash", None: "was not run"}[bug.plain_crashes]
+    return [
+        ("Found", f"{timestamp(bug.found_at)} from {bug.found_by}"),
+        ("Plain build", plain),
+        *([("Ran before", str(evidence.history))] if evidence.history else []),
+        ("Reproduce", reproduce_command(evidence)),
+    ]
+
+
+def labelled(lines: Sequence[tuple[str, str]]) -> str:
+    return "\n".join(f"{label + ':':13}{printable(text)}" for label, text in lines)
+
+
+def report_text(bug: Bug, evidence: Evidence, report: str) -> str:
+    place = f" in {bug.function}" if bug.function else ""
+    head = printable(f"Bug {bug.id}: {evidence.kind}{place} ({evidence.build} build)")
+    return "\n\n".join((head, labelled(facts(bug, evidence) + circumstances(bug, evidence)), report))

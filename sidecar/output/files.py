@@ -1,0 +1,46 @@
+"""Writes files so that no reader, and no kill, ever meets half of one."""
+
+import os
+import tempfile
+from pathlib import Path
+
+
+def _umask() -> int:
+    for line in Path("/proc/self/status").read_text(errors="replace").splitlines():
+        if line.startswith("Umask:"):
+            return int(line.split()[1], 8)
+    return 0o022
+
+
+def write_whole(path: Path, content: bytes | str, *, via: Path | None = None) -> None:
+    """`via` is a folder on the same file system for the unfinished file, if not `path`'s own."""
+    fd, unfinished = tempfile.mkstemp(dir=via or path.parent, prefix=".sidecar-")
+    try:
+        with open(fd, "wb") as file:
+            os.fchmod(fd, 0o666 & ~_umask())
+            file.write(os.fsencode(content))
+        os.replace(unfinished, path)
+    except BaseException:
+        os.unlink(unfinished)
+        raise
+
+
+class TreeWriter:
+    """Writes inside OUT, and never makes OUT again once somebody has removed it."""
+
+    def __init__(self, out: Path, scratch: Path) -> None:
+        self._out = out
+        self._scratch = scratch
+
+    def folder(self, path: Path) -> None:
+        for depth in reversed(range(len(path.relative_to(self._out).parts))):
+            (path, *path.parents)[depth].mkdir(exist_ok=True)
+
+    def file(self, path: Path, content: bytes | str) -> None:
+        """A file that already has the content keeps its time, which tools go by."""
+        content = os.fsencode(content)
+        if path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content:
+            return
+        self.folder(path.parent)
+        self.folder(self._scratch)
+        write_whole(path, content, via=self._scratch)

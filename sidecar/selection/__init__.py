@@ -1,0 +1,1 @@
+"""Which executions are worth a check, and in what order."""

@@ -1,0 +1,68 @@
+"""What is owed and what is spare, and how much spare work to ask the taps for."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from sidecar.model.work import Execution, Input, Lane
+
+RARE_EDGE = 4  # an edge is rare until this many patterns have hit it
+
+# Spare work goes by class, lowest first. A rank's class is the length of its binary number.
+SAMPLE_CLASS = 5  # with ranks 16 to 31
+TIMEOUT_CLASS = 33  # last, since each may cost a whole timeout
+
+
+@dataclass
+class Sorted:
+    patterns: int = 0
+    owed: dict[Lane, list[Input]] = field(default_factory=lambda: {Lane.RARE: [], Lane.REST: []})
+    spare: list[tuple[int, Input]] = field(default_factory=list)  # with its class
+
+
+def sort_executions(
+    executions: Iterable[Execution], source: str, *, max_rank: int, check_all: bool
+) -> Sorted:
+    result = Sorted()
+    rare, rest, spare = result.owed[Lane.RARE], result.owed[Lane.REST], result.spare
+    previous = None
+    for data, _, rank, _, sampled, rarity, _ in executions:
+        if rank == 1:
+            result.patterns += 1
+            (rare if rarity < RARE_EDGE else rest).append(Input(data, source))
+        elif check_all:
+            rest.append(Input(data, source))
+        elif data == previous:  # calibration, from a tap that publishes everything
+            continue
+        elif rank == 0:
+            if max_rank > 1:
+                spare.append((TIMEOUT_CLASS, Input(data, source)))
+        elif rank <= max_rank:
+            spare.append((rank.bit_length(), Input(data, source)))
+        elif sampled:
+            spare.append((SAMPLE_CLASS, Input(data, source)))
+        previous = data
+    return result
+
+
+@dataclass(frozen=True)
+class Appetite:
+    """Each level doubles the ranks and the random sample. The top one takes every execution."""
+
+    level: int = 3
+    TOP = 12
+
+    @property
+    def max_rank(self) -> int:
+        return 1 << self.level
+
+    @property
+    def sample(self) -> float:
+        return 2.0 ** (self.level - self.TOP) if self.level else 0.0
+
+    def adjusted(self, *, has_idle_cpu: bool, queued_seconds: float) -> "Appetite":
+        """Ask for about as much as gets done, since what is shed has cost the daemon's time."""
+        if queued_seconds > 2 or (not has_idle_cpu and queued_seconds > 0.2):
+            return Appetite(max(self.level - 1, 0))
+        if has_idle_cpu and queued_seconds < 0.5:
+            return Appetite(min(self.level + 1, self.TOP))
+        return self

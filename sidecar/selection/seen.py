@@ -1,0 +1,77 @@
+"""The patterns that the campaign has seen, in a mapped file that outlives the daemon.
+
+Losing the file costs repeated checks and nothing else, so a doubtful one is simply started anew.
+"""
+
+import mmap
+import os
+from pathlib import Path
+
+from sidecar.bindings import drain
+
+_FIRST_SLOTS = 1 << 16
+MAX_SLOTS = 1 << 27  # 1 GiB; past three quarters of it, new patterns begin to evict old ones
+_SLOT_BYTES = 8
+_COPY_SLOTS = 1 << 20
+
+
+def _map(path: Path, slots: int | None) -> mmap.mmap:
+    """With `slots`, the file is made anew. Its blocks are reserved, or a full disk were SIGBUS."""
+    fd = os.open(path, os.O_RDWR | (os.O_CREAT | os.O_TRUNC if slots else 0), 0o666)
+    try:
+        os.posix_fallocate(fd, 0, slots * _SLOT_BYTES if slots else os.fstat(fd).st_size)
+        return mmap.mmap(fd, 0)
+    finally:
+        os.close(fd)
+
+
+def _table(memory: mmap.mmap) -> drain.Seen:
+    return drain.Seen(slots=drain.address_of(memory), size=len(memory) // _SLOT_BYTES)
+
+
+class SeenPatterns:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._next_path = path.with_suffix(".new")
+        self._next_path.unlink(missing_ok=True)
+        size = path.stat().st_size if path.exists() else 0
+        sound = size >= _FIRST_SLOTS * _SLOT_BYTES and size.bit_count() == 1
+        self._memory = _map(path, None if sound else _FIRST_SLOTS)
+        self.table = _table(self._memory)
+        drain.library().sc_seen_count(self.table)
+        self._edge_hits: dict[int, mmap.mmap] = {}
+
+    def close(self) -> None:
+        self._memory.flush()
+        self._memory.close()
+
+    def edge_hits(self, binary_id: int) -> int:
+        """The address of the counters that tell a binary's rare edges. They start at 0 each run."""
+        if binary_id not in self._edge_hits:
+            self._edge_hits[binary_id] = mmap.mmap(-1, drain.MAX_EDGES, mmap.MAP_PRIVATE)
+        return drain.address_of(self._edge_hits[binary_id])
+
+    def forget(self) -> None:
+        self._replace(_FIRST_SLOTS, keep=False)
+        self._edge_hits.clear()
+
+    def make_room(self) -> None:
+        """For one more batch."""
+        crowded = self.table.used + drain.BATCH_ENTRIES > self.table.size * 3 // 4
+        if crowded and self.table.size < MAX_SLOTS:
+            self._replace(self.table.size * 2, keep=True)
+
+    def _replace(self, slots: int, *, keep: bool) -> None:
+        try:
+            memory = _map(self._next_path, slots)
+        except OSError:
+            self._next_path.unlink(missing_ok=True)
+            raise
+        table = _table(memory)
+        for first in range(0, self.table.size if keep else 0, _COPY_SLOTS):
+            count = min(_COPY_SLOTS, self.table.size - first)
+            drain.library().sc_seen_copy(table, self.table, first, count)
+            self._memory.madvise(mmap.MADV_DONTNEED, first * _SLOT_BYTES, count * _SLOT_BYTES)
+        self._next_path.replace(self._path)
+        self._memory.close()
+        self._memory, self.table = memory, table

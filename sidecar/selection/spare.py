@@ -1,0 +1,51 @@
+"""One build's spare work. It lives in memory, and the least promising is shed first."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterable
+
+from sidecar.model.work import Input
+from sidecar.selection.policy import TIMEOUT_CLASS
+
+_MAX_INPUTS = 50_000
+_MAX_BYTES = 24 << 20
+_MAX_TIMEOUTS = 4
+
+
+class SpareQueue:
+    def __init__(self) -> None:
+        self._classes: defaultdict[int, deque[Input]] = defaultdict(deque)
+        self._count = 0
+        self._bytes = 0
+        self.shed = 0
+
+    def __len__(self) -> int:
+        return self._count
+
+    def add(self, work: Iterable[tuple[int, Input]]) -> None:
+        for kind, each in work:
+            self._classes[kind].append(each)
+            self._count += 1
+            self._bytes += len(each.data)
+        while len(self._classes[TIMEOUT_CLASS]) > _MAX_TIMEOUTS:
+            self._shed(self._classes[TIMEOUT_CLASS])
+        for kind in sorted(self._classes, reverse=True):
+            queue = self._classes[kind]
+            while queue and (self._count > _MAX_INPUTS or self._bytes > _MAX_BYTES):
+                self._shed(queue)
+
+    def _shed(self, queue: deque[Input]) -> None:
+        self._count -= 1
+        self._bytes -= len(queue.popleft().data)
+        self.shed += 1
+
+    def take(self, count: int) -> list[tuple[int, Input]]:
+        taken: list[tuple[int, Input]] = []
+        for kind in sorted(self._classes):
+            queue = self._classes[kind]
+            taken += [(kind, queue.popleft()) for _ in range(min(len(queue), count - len(taken)))]
+        self._count -= len(taken)
+        self._bytes -= sum(len(each.data) for _, each in taken)
+        return taken
+
+    def clear(self) -> None:
+        self.shed += len(self.take(self._count))

@@ -1,0 +1,186 @@
+"""Reads bugs and stalls, with the paths that their files have in the output tree."""
+
+import json
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgpack
+
+from sidecar.model.campaign import Campaign
+from sidecar.model.crash import SEVERITIES, Bug, Evidence, Frame, Stack
+from sidecar.model.errors import SetupError
+from sidecar.model.text import printable
+from sidecar.store.database import Database
+
+_SANITIZERS = ("asan", "lsan", "ubsan", "msan")
+_SAYS_LITTLE = ("SEGV", "BUS", "FPE", "ILL", "TRAP", "use-of-uninitialized-value")
+
+
+@dataclass(frozen=True)
+class Contents:
+    """Of one piece of evidence."""
+
+    report: str
+    input: bytes
+    history: list[bytes]
+
+
+@dataclass(frozen=True)
+class KeptStall:
+    build: str
+    number: int
+    kind: str
+    source: str
+    input: Path
+    report: Path
+
+
+def _how_telling(evidence: Evidence) -> tuple[object, ...]:
+    return (
+        evidence.fixed,
+        evidence.flaky,
+        evidence.kind == _SAYS_LITTLE[-1],
+        evidence.kind in _SAYS_LITTLE,
+        _SANITIZERS.index(evidence.sanitizer),
+        SEVERITIES.index(evidence.severity),
+        evidence.kind,
+        evidence.build,
+    )
+
+
+class Catalog:
+    def __init__(self, database: Database, campaign: Campaign) -> None:
+        self._database = database
+        self._execute = database.execute
+        self._campaign = campaign
+
+    def bugs(self) -> list[Bug]:
+        """Those whose files exist, oldest first."""
+        return self._select("listed")
+
+    def bug(self, given: str) -> Bug:
+        """By its id, or by a start of it that only one has."""
+        matches = self._select("listed AND substr(id, 1, length(?1)) = ?1", printable(given.lower()))
+        if given and len(matches) == 1:
+            return matches[0]
+        how_many = "more than one bug" if given and matches else "no bug"
+        raise SetupError(
+            f"{self._campaign.out} has {how_many} with the id {given}. "
+            f"`sidecar bugs {self._campaign.out}` lists them."
+        )
+
+    def states(self) -> dict[str, int]:
+        """How many bugs are in each state. Cheaper than reading them."""
+        return dict(
+            self._execute(
+                "SELECT state, count(*) FROM (SELECT CASE WHEN muted OR suppressed THEN 'muted' "
+                "WHEN min(fixed) THEN 'fixed' WHEN min(fixed OR flaky) THEN 'flaky' ELSE 'open' END "
+                "AS state FROM bugs JOIN evidence ON bug = id WHERE listed GROUP BY id) GROUP BY state"
+            )
+        )
+
+    def unwritten(self) -> list[Bug]:
+        return self._select("unwritten")
+
+    def mark_written(self, bug: Bug) -> None:
+        with self._database.transaction():
+            self._execute("UPDATE bugs SET unwritten = 0 WHERE id = ?", (bug.id,))
+            self._execute("UPDATE evidence SET listed = 1 WHERE bug = ?", (bug.id,))
+
+    def unannounced(self) -> list[Bug]:
+        return self._select("listed AND NOT announced")
+
+    def mark_announced(self, bug: Bug) -> None:
+        self._execute("UPDATE bugs SET announced = 1 WHERE id = ?", (bug.id,))
+
+    def inputs(self, bug: Bug) -> tuple[bytes, bytes]:
+        """The first and the smallest."""
+        question = "SELECT first, smallest FROM bug_inputs WHERE bug = ?"
+        first, smallest = self._execute(question, (bug.id,)).fetchone()
+        return first, smallest
+
+    def contents(self, bug: Bug, evidence: Evidence) -> Contents:
+        report, data, history = self._execute(
+            "SELECT report, input, history FROM evidence WHERE bug = ? AND build = ? AND kind = ?",
+            (bug.id, evidence.build, evidence.kind),
+        ).fetchone()
+        return Contents(report, data, msgpack.unpackb(history) if history else [])
+
+    def _select(self, condition: str, *values: object) -> list[Bug]:
+        rows = self._execute(
+            "SELECT id, bugs.about, count, muted OR suppressed, last_seen, "
+            "build, kind, fixed, crash_number, history IS NOT NULL, evidence.about "
+            f"FROM bugs JOIN evidence ON bug = id WHERE {condition} ORDER BY bugs.rowid",
+            values,
+        )
+        evidence = defaultdict(list)
+        for row in rows:
+            evidence[row[:5]].append(self._evidence(row[0], *row[5:]))
+        return [
+            Bug(
+                id=bug,
+                count=count,
+                muted=bool(muted),
+                last_seen=last_seen,
+                input=self._campaign.bug_folder(bug) / "input",
+                smallest_input=self._campaign.bug_folder(bug) / "smallest",
+                evidence=tuple(sorted(pieces, key=_how_telling)),
+                **json.loads(about),
+            )
+            for (bug, about, count, muted, last_seen), pieces in evidence.items()
+        ]
+
+    def _evidence(
+        self, bug: str, build: str, kind: str, fixed: int, number: int | None, history: int, text: str
+    ) -> Evidence:
+        about = json.loads(text)
+        about.update(
+            command=tuple(about["command"]),
+            notes=tuple(about["notes"]),
+            stacks=tuple(
+                Stack(stack["title"], tuple(Frame(**frame) for frame in stack["frames"]))
+                for stack in about["stacks"]
+            ),
+        )
+        folder = self._campaign.bug_folder(bug)
+        crash_file = None
+        if number is not None:
+            # The build's name keeps the names of two instances apart, which CASR needs.
+            name = f"id:{number:06},sig:06,san:{build},kind:{kind},bug:{bug}"
+            crash_file = self._campaign.instance(build) / "crashes" / name
+        return Evidence(
+            build=build,
+            kind=kind,
+            fixed=bool(fixed),
+            report=folder / f"{build}.{kind}.txt",
+            input=folder / f"{build}.{kind}.input",
+            history=folder / f"{build}.{kind}.before" if history else None,
+            crash_file=crash_file,
+            **about,
+        )
+
+    def stalls(self, *, listed: bool = True) -> list[KeptStall]:
+        rows = self._execute(
+            "SELECT build, number, kind, source FROM stalls WHERE listed = ? ORDER BY rowid", (listed,)
+        )
+        return [
+            KeptStall(
+                *(build, number, kind, source),
+                input=self._campaign.instance(build) / "hangs" / f"id:{number:06},san:{build},kind:{kind}",
+                report=self._campaign.home / "hangs" / f"{build}.{number:06}.txt",
+            )
+            for build, number, kind, source in rows
+        ]
+
+    def stalls_kept(self, build: str) -> int:
+        return int(self._execute("SELECT count(*) FROM stalls WHERE build = ?", (build,)).fetchone()[0])
+
+    def stall_contents(self, stall: KeptStall) -> Contents:
+        question = "SELECT report, input FROM stalls WHERE build = ? AND number = ?"
+        report, data = self._execute(question, (stall.build, stall.number)).fetchone()
+        return Contents(report, data, [])
+
+    def mark_stall_written(self, stall: KeptStall) -> None:
+        change = "UPDATE stalls SET listed = 1 WHERE build = ? AND number = ?"
+        self._execute(change, (stall.build, stall.number))

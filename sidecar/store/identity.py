@@ -1,0 +1,60 @@
+"""Which bug a signature belongs to. A key, once filed, keeps resolving to its bug."""
+
+import itertools
+
+import xxhash
+
+from sidecar.model.crash import Signature
+from sidecar.store.database import Database
+
+_ID_DIGITS = 10
+
+
+class Identities:
+    def __init__(self, database: Database) -> None:
+        self._execute = database.execute
+
+    def find(self, signature: Signature, *, ignore_text: bool = False) -> str | None:
+        return self._find(signature, ignore_text)[1]
+
+    def _find(self, signature: Signature, ignore_text: bool = False) -> tuple[str, str | None]:
+        for family in filter(None, (signature.family, signature.other_family)):
+            for key in filter(None, (signature.by_text, signature.by_position)):
+                row = self._execute(
+                    "SELECT bug, has_text FROM signatures WHERE family = ? AND key = ?",
+                    (family, key),
+                ).fetchone()
+                # Where both places are known by their text, other code has moved into that line.
+                texts_differ = row and row[1] and signature.by_text and key != signature.by_text
+                if row and (ignore_text or not texts_differ):
+                    return family, row[0]
+        return signature.family, None
+
+    def has_text(self, bug: str) -> bool:
+        question = "SELECT 1 FROM signatures WHERE bug = ? AND has_text"
+        return self._execute(question, (bug,)).fetchone() is not None
+
+    def new_id(self, signature: Signature) -> str:
+        """The same in every campaign, unless it is taken."""
+        for attempt in itertools.count():
+            seed = f"{signature.family} {signature.by_text or signature.by_position} {attempt}"
+            bug = xxhash.xxh3_64_hexdigest(seed.encode())[:_ID_DIGITS]
+            if not self._execute("SELECT 1 FROM bugs WHERE id = ?", (bug,)).fetchone():
+                break
+        return bug
+
+    def file(self, signature: Signature, bug: str) -> None:
+        """A report that fits two families claims both weakly, until a clearer one settles it."""
+        family, known = self._find(signature)
+        weak = signature.other_family is not None
+        families = [family] if known or not weak else [signature.family, signature.other_family]
+        if not weak:
+            self._execute("DELETE FROM signatures WHERE bug = ? AND weak AND family != ?", (bug, family))
+        keys = filter(None, (signature.by_text, signature.by_position))
+        for each, key in itertools.product(families, keys):
+            self._execute(
+                "INSERT INTO signatures VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE SET "
+                "bug = ?3, has_text = ?4 OR (has_text AND bug = ?3), "
+                "weak = ?5 AND (weak OR bug != ?3)",
+                (each, key, bug, signature.by_text is not None, weak),
+            )

@@ -1,0 +1,89 @@
+"""The owed log: inputs that every build must check, numbered without gaps in each lane.
+
+Saved inputs stay for good, once for each content, so that a new build can start from them. The
+other lanes are freed from their start as the builds pass.
+"""
+
+from collections.abc import Iterable, Sequence
+
+import xxhash
+
+from sidecar.model.work import Input, Lane
+from sidecar.store.database import Database
+
+_LANE_SHIFT = 48
+_FREED_AT_ONCE = 50_000
+ROW_OVERHEAD = 32  # bytes, roughly
+
+
+def lane_start(lane: Lane) -> int:
+    return lane << _LANE_SHIFT
+
+
+class OwedLog:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def held(self) -> dict[Lane, range]:
+        """The ids that are in the log now."""
+        counters = self._database.counters()
+        return {
+            lane: range(
+                lane_start(lane) + counters.get(f"freed.{lane}", 0),
+                lane_start(lane) + counters.get(f"logged.{lane}", 0),
+            )
+            for lane in Lane
+        }
+
+    def size(self) -> int:
+        """Bytes in the lanes that are freed."""
+        return self._database.counters().get("owed_bytes", 0)
+
+    def append(self, lane: Lane, inputs: Sequence[Input]) -> None:
+        if not inputs:
+            return
+        with self._database.transaction():
+            first = lane_start(lane) + self._database.count(f"logged.{lane}", len(inputs))
+            self._database.execute_many(
+                "INSERT INTO owed VALUES (?, ?, ?)",
+                ((number, source, data) for number, (data, source) in enumerate(inputs, first)),
+            )
+            if lane is not Lane.SAVED:
+                size = sum(len(each.data) for each in inputs) + ROW_OVERHEAD * len(inputs)
+                self._database.count("owed_bytes", size)
+
+    def append_saved(self, inputs: Iterable[Input]) -> None:
+        with self._database.transaction():
+            self.append(Lane.SAVED, [each for each in inputs if self._is_new(each.data)])
+
+    def _is_new(self, data: bytes) -> bool:
+        digest = xxhash.xxh3_128_digest(data)
+        return bool(self._database.execute("INSERT OR IGNORE INTO saved VALUES (?)", (digest,)).rowcount)
+
+    def read(self, ids: range, max_bytes: int) -> list[Input]:
+        """From the start of `ids`, and at least one input."""
+        rows = self._database.execute(
+            "SELECT input, source FROM owed WHERE id >= ? AND id < ? ORDER BY id",
+            (ids.start, ids.stop),
+        )
+        inputs = []
+        for row in rows:
+            inputs.append(Input._make(row))
+            max_bytes -= len(row[0])
+            if max_bytes <= 0:
+                break
+        rows.close()
+        return inputs
+
+    def free(self, lane: Lane, below: int) -> None:
+        """May free only a part, to keep the transaction short."""
+        ids = self.held()[lane]
+        ids = range(ids.start, min(below, ids.stop))[:_FREED_AT_ONCE]
+        if not ids or lane is Lane.SAVED:
+            return
+        where, bounds = "FROM owed WHERE id >= ? AND id < ?", (ids.start, ids.stop)
+        with self._database.transaction():
+            (size,) = self._database.execute(f"SELECT total(length(input)) {where}", bounds).fetchone()
+            self._database.execute(f"DELETE {where}", bounds)
+            self._database.count(f"freed.{lane}", len(ids))
+            self._database.count("owed_bytes", -int(size) - ROW_OVERHEAD * len(ids))

@@ -1,0 +1,93 @@
+"""How far each build and each fuzzer has come."""
+
+import json
+from collections import Counter
+from dataclasses import asdict, dataclass, field
+
+from sidecar.model.spans import Spans
+from sidecar.store.database import Database
+
+_TIMELINE_POINTS = 2000
+
+
+@dataclass(frozen=True)
+class BuildRecord:
+    name: str
+    path: str
+    sanitizers: tuple[str, ...] = ()
+    command: tuple[str, ...] = ()
+    version: str = ""  # of the binary, its arguments and the signature rules together
+    done: Spans = field(default_factory=Spans)  # of the owed log
+    checks: int = 0
+    cpu_seconds: float = 0
+    has_run_clean: bool = False
+    active: bool = False  # one of the last daemon's builds
+    suspended: str | None = None  # why
+
+
+@dataclass(frozen=True)
+class TapRecord:
+    """One ring's own totals, so that storing them again never counts twice."""
+
+    ring: str
+    instance: str
+    binary: str
+    way: str
+    pattern: str
+    edges: int
+    executions: int
+    lost: int
+    shed: int
+    oversize: int
+
+
+class Progress:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def builds(self) -> dict[str, BuildRecord]:
+        records = {}
+        for name, text in self._database.execute("SELECT name, about FROM builds ORDER BY name"):
+            about = json.loads(text)
+            about.update(
+                done=Spans.of(about["done"]["ranges"]),
+                sanitizers=tuple(about["sanitizers"]),
+                command=tuple(about["command"]),
+            )
+            records[name] = BuildRecord(**about)
+        return records
+
+    def put_build(self, record: BuildRecord) -> None:
+        about = json.dumps(vars(record), default=vars)
+        self._database.execute("REPLACE INTO builds VALUES (?, ?)", (record.name, about))
+
+    def taps(self) -> list[TapRecord]:
+        rows = self._database.execute("SELECT about FROM taps ORDER BY rowid")
+        return [TapRecord(**json.loads(about)) for (about,) in rows]
+
+    def executions(self) -> Counter[str]:
+        """By fuzzer instance."""
+        rows = self._database.execute(
+            "SELECT about ->> 'instance', sum(about ->> 'executions') FROM taps GROUP BY 1"
+        )
+        return Counter(dict(rows))
+
+    def put_tap(self, record: TapRecord) -> None:
+        about = json.dumps(asdict(record))
+        self._database.execute("REPLACE INTO taps VALUES (?, ?)", (record.ring, about))
+
+    def timeline(self) -> list[tuple[int, int, int, int]]:
+        """Time, executions, patterns and checked inputs."""
+        return list(self._database.execute("SELECT * FROM timeline ORDER BY time"))
+
+    def add_to_timeline(self, time: int, executions: int, patterns: int, checked: int) -> None:
+        execute = self._database.execute
+        execute("REPLACE INTO timeline VALUES (?, ?, ?, ?)", (time, executions, patterns, checked))
+        points, first = execute("SELECT count(*), min(time) FROM timeline").fetchone()
+        if points > _TIMELINE_POINTS:  # keep one point for each of half as many equal steps
+            step = max((time - first) * 2 // _TIMELINE_POINTS, 2)
+            execute(
+                "DELETE FROM timeline WHERE time NOT IN "
+                "(SELECT min(time) FROM timeline GROUP BY time / ?)",
+                (step,),
+            )

@@ -1,0 +1,1 @@
+"""Help with building: the target, and afl-fuzz itself."""

@@ -1,0 +1,1 @@
+"""From what a sanitizer printed to a confirmed, identified fault."""

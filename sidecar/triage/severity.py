@@ -1,0 +1,43 @@
+"""How soon a person should look. It is a first guess from the report, not a proof of anything."""
+
+from sidecar.model.crash import Report
+from sidecar.triage import kinds
+
+_NULL_PAGES = 1 << 16
+
+
+def judge(report: Report) -> tuple[str, str]:
+    """One of model.crash.SEVERITIES, and the reason."""
+    kind, family = report.kind, kinds.family(report.kind)
+    if family == "lifetime":
+        return "high", "memory is used or freed after its lifetime ended"
+    if kind in ("bad-free", "new-delete-type-mismatch"):
+        return "high", "the allocator is handed a block that it did not give out so"
+    if kind == kinds.UNINITIALISED:
+        return "medium", "uninitialised memory steers the program, and may disclose old data"
+    if family == "memory":
+        return _judge_access(report)
+    if kind == kinds.LEAK:
+        return "low", "memory is lost, not corrupted"
+    if kind == kinds.STACK_OVERFLOW:
+        return "low", "the stack runs out, which ends the program"
+    if family in ("abort", "division"):
+        return "low", "the program stops, with no sign of corruption"
+    if report.sanitizer == "ubsan":
+        return "low", "undefined behaviour, with no bad access seen at this place"
+    return "medium", "the sanitizer stopped the program"
+
+
+def _judge_access(report: Report) -> tuple[str, str]:
+    faulted = report.kind in ("SEGV", "BUS")
+    if "high value address" in report.text:
+        return "high", "an access goes through a wild pointer"
+    if "null" in report.kind or (faulted and (report.address or 0) < _NULL_PAGES):
+        return "low", "a null pointer is used"
+    if report.access == "write":
+        return "high", "a write goes outside its object"
+    if report.kind == "negative-size-param" or report.kind.endswith("-param-overlap"):
+        return "high", "a copy has a bad size or overlaps itself"
+    if report.access == "read":
+        return "medium", "a read goes outside its object, and may disclose memory"
+    return "medium", "an index or pointer leaves its object"

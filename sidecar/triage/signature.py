@@ -1,0 +1,120 @@
+"""What makes two crashes one bug: the family of their kind, and one place in the target's code.
+
+A change to any rule here changes ids, so it raises VERSION. The daemon then replays each bug's
+input, and files the new signature under the old id.
+"""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import xxhash
+
+from sidecar.model.crash import Frame, Report, Signature
+from sidecar.triage import kinds, names
+
+VERSION = 1
+
+Source = Callable[[str | None, str], Sequence[str]]
+
+
+def _digest(*parts: object) -> str:
+    return xxhash.xxh3_64_hexdigest(ascii((VERSION, *parts)).encode())
+
+
+def sign(report: Report, source: Source) -> Signature:
+    """`report` is symbolized. `source` gives a file's lines, given its name and its module."""
+    family = kinds.family(report.kind)
+    own = [frame for frame in report.frames if frame.own]
+    if report.kind == kinds.STACK_OVERFLOW and (cycle := _recursion(own)):
+        return _sign_recursion(family, cycle)
+    own = _with_stated_place(report, own)
+    if not own:
+        where = [os.path.basename(frame.module) for frame in report.frames[:1]]
+        return Signature(family, _digest(where), None, None, None, None, conclusive=False)
+
+    blamed, conclusive = _skip_helpers(report.kind, own)
+    top = blamed[0]
+    places = blamed[:2] if names.is_accessor(top) else blamed[:1]
+    texts = [_by_text(frame, source(frame.file, frame.module)) for frame in places]
+    return Signature(
+        family=family,
+        by_position=_digest(*map(_by_position, places)),
+        by_text=_digest("text", *texts) if all(texts) else None,
+        function=names.plain_name(top.function) if top.function else None,
+        file=top.file,
+        line=top.line,
+        conclusive=conclusive,
+        # MSan calls freed memory uninitialised, too.
+        other_family="lifetime" if report.kind == kinds.UNINITIALISED else None,
+    )
+
+
+def _with_stated_place(report: Report, own: list[Frame]) -> list[Frame]:
+    """An optimiser may merge the calls of UBSan's handlers, but not the places that they name."""
+    if not report.stated_file or (own and own[0] not in report.frames[:1] and own[0].file):
+        return own
+    top = own[0] if own else Frame("", 0)
+    same_file = top.file and os.path.basename(top.file) == os.path.basename(report.stated_file)
+    if not same_file:
+        top = replace(top, file=os.path.normpath(report.stated_file), function_line=None)
+    return [replace(top, line=report.stated_line), *own[1:]]
+
+
+def _skip_helpers(kind: str, own: list[Frame]) -> tuple[list[Frame], bool]:
+    if kinds.is_at_allocator(kind):
+        is_helper = names.is_allocation_wrapper
+    elif kinds.family(kind) == "abort":
+        is_helper = names.is_abort_helper
+    else:
+        return own, True
+    for index, frame in enumerate(own):
+        if not is_helper(frame):
+            return own[index:], True
+    return own, False
+
+
+def _function_of(frame: Frame) -> tuple[str, str]:
+    # The base name alone, since each build folder spells the path differently.
+    return os.path.basename(frame.file or ""), names.short_name(frame.function or "")
+
+
+def _by_position(frame: Frame) -> tuple[object, ...]:
+    if frame.file:
+        return *_function_of(frame), frame.line and frame.line - (frame.function_line or 0)
+    return *_function_of(frame), frame.offset - (frame.function_offset or 0)
+
+
+def _squeezed(line: str) -> str:
+    return re.sub(r"\s+|/\*.*?\*/|//.*", "", line)
+
+
+def _by_text(frame: Frame, lines: Sequence[str]) -> tuple[object, ...]:
+    """The line's text, and how many lines like it come before it in its function."""
+    if not frame.line or frame.line > len(lines):
+        return ()
+    text = _squeezed(lines[frame.line - 1])
+    before = lines[(frame.function_line or 1) - 1 : frame.line - 1]
+    return *_function_of(frame), text, sum(_squeezed(line) == text for line in before)
+
+
+def _recursion(own: list[Frame]) -> list[Frame]:
+    """One frame for each function of the cycle, wherever in it the stack ran out."""
+    counts = Counter(_function_of(frame) if frame.function else frame for frame in own)
+    least = max(3, max(counts.values(), default=0) // 4)
+    calls: dict[object, Counter[Frame]] = {}
+    for frame in own:
+        key = _function_of(frame) if frame.function else frame
+        if counts[key] >= least:
+            calls.setdefault(key, Counter())[frame] += 1
+    cycle = [sites.most_common(1)[0][0] for sites in calls.values()]
+    return sorted(cycle, key=lambda frame: (_function_of(frame)[::-1], frame.offset))
+
+
+def _sign_recursion(family: str, cycle: list[Frame]) -> Signature:
+    first = cycle[0]
+    key = _digest(*(_function_of(frame) if frame.function else frame.offset for frame in cycle))
+    function = names.plain_name(first.function) if first.function else None
+    return Signature(family, key, None, function, first.file, first.line)

@@ -1,0 +1,113 @@
+"""Addresses to functions and lines, through one long-lived llvm-symbolizer."""
+
+import contextlib
+import glob
+import json
+import os
+import re
+import select
+import shutil
+import subprocess
+import threading
+from typing import Any
+
+from sidecar.model.crash import Frame
+
+_ANSWER_SECONDS = 120  # the first question makes it read all of a program's debug information
+_MAX_FAILURES = 5
+
+
+def find_symbolizer() -> str | None:
+    """The user's choice, else the newest, since an old one misreads new debug information."""
+    for variable in ("SIDECAR_SYMBOLIZER", "ASAN_SYMBOLIZER_PATH"):
+        if chosen := os.environ.get(variable):
+            return shutil.which(chosen)
+    versioned = [
+        (int(version[1]), path)
+        for folder in os.get_exec_path()
+        for path in glob.glob(os.path.join(glob.escape(folder), "llvm-symbolizer-*"))
+        if (version := re.search(r"-(\d+)$", path))
+    ]
+    return max(versioned)[1] if versioned else shutil.which("llvm-symbolizer")
+
+
+class Symbolizer:
+    """Safe for several threads. It remembers files, so a rebuilt program needs a new one."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._process: subprocess.Popen[bytes] | None = None
+        self._failures = 0
+
+    def look_up(self, frame: Frame) -> list[Frame]:
+        """Inlined functions come first. On any failure the frame comes back as it was."""
+        if not frame.module or re.search('["\n\0]', frame.module):
+            return [frame]
+        with self._lock:
+            symbols = self._ask(f'"{frame.module}" {frame.offset:#x}\n')
+        return [_with_symbol(frame, symbol) for symbol in symbols] or [frame]
+
+    def _ask(self, question: str) -> list[dict[str, Any]]:
+        for _ in range(2):
+            if self._failures >= _MAX_FAILURES:
+                break
+            try:
+                answer = self._exchange(os.fsencode(question))
+                self._failures = 0
+                return list(json.loads(answer.decode(errors="replace")).get("Symbol", []))
+            except (OSError, ValueError):
+                self._failures += 1
+                self._stop()
+        return []
+
+    def _exchange(self, question: bytes) -> bytes:
+        if not self._process:
+            # A clean environment: no sanitized libraries, and no debuginfod servers to wait for.
+            self._process = subprocess.Popen(
+                [find_symbolizer() or "llvm-symbolizer", "--output-style=JSON", "--inlines"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                env={},
+                bufsize=0,
+                process_group=0,
+            )
+        assert self._process.stdin and self._process.stdout
+        self._process.stdin.write(question)
+        waits = select.poll()
+        waits.register(self._process.stdout, select.POLLIN)
+        answer = b""
+        while not answer.endswith(b"\n"):
+            more = waits.poll(_ANSWER_SECONDS * 1000) and self._process.stdout.read(1 << 16)
+            if not more:
+                raise OSError("llvm-symbolizer gave no answer")
+            answer += more
+        return answer
+
+    def _stop(self) -> None:
+        if process := self._process:
+            self._process = None
+            with contextlib.suppress(OSError), process:
+                process.kill()
+
+    def close(self) -> None:
+        with self._lock:
+            self._stop()
+
+
+def _with_symbol(frame: Frame, symbol: dict[str, Any]) -> Frame:
+    # Without a line table, the file is the name of an object file or nothing.
+    described = bool(symbol.get("Line") or symbol.get("StartLine"))
+    file = symbol.get("FileName") if described else None
+    same_file = described and symbol.get("StartFileName") == file
+    start = symbol.get("StartAddress")
+    return Frame(
+        module=frame.module,
+        offset=frame.offset,
+        function=symbol.get("FunctionName") or None,
+        file=os.path.normpath(file) if file else None,
+        line=symbol.get("Line") or None,
+        column=symbol.get("Column") or None,
+        function_line=(symbol.get("StartLine") or None) if same_file else None,
+        function_offset=int(start, 16) if start else None,
+    )
