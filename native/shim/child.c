@@ -84,7 +84,8 @@ static void *in_executable(uint64_t address) { return (void *)(_r_debug.r_map->l
 
 void sc_call_initialize(void) {
   if (!sc_shim.setup.initialize) return;
-  int (*initialize)(int *, char ***) = (int (*)(int *, char ***))in_executable(sc_shim.setup.initialize);
+  int (*initialize)(int *, char ***) =
+      (int (*)(int *, char ***))in_executable(sc_shim.setup.initialize);
   sc_runtime_define_arguments(2);
   initialize(&sc_shim.argc, &sc_shim.argv);
 }

@@ -25,11 +25,11 @@
 
 static char executable[PATH_MAX];
 
-#define REPORT(...)                                                               \
-  do {                                                                            \
-    char line[PATH_MAX + 128];                                                    \
-    size_t size = (size_t)snprintf(line, sizeof line, __VA_ARGS__);               \
-    syscall(SYS_write, sc_shim.reports, line, sc_min(size, sizeof line - 1));     \
+#define REPORT(...)                                                           \
+  do {                                                                        \
+    char line[PATH_MAX + 128];                                                \
+    size_t size = (size_t)snprintf(line, sizeof line, __VA_ARGS__);           \
+    syscall(SYS_write, sc_shim.reports, line, sc_min(size, sizeof line - 1)); \
   } while (0)
 
 static void report_frame(int number, uintptr_t address) {

@@ -42,11 +42,11 @@ enum sc_ending { SC_RETURNED, SC_SIGNALLED, SC_TIMED_OUT, SC_OUT_OF_MEMORY };
 struct sc_setup {
   uint64_t harness, initialize;  // addresses in the executable's file, or 0
   uint32_t style;
-  uint32_t deferred;       // fork at __AFL_INIT, not before main
-  uint32_t late_start;     // call `initialize` in each child, as it starts threads
-  uint32_t background;     // take only CPU time that nobody else wants
-  uint32_t keep_stderr;    // else it goes to /dev/null once the server is ready
-  uint32_t stock_fork;     // fork(), with the runtimes' at-fork handlers, and not _Fork()
+  uint32_t deferred;      // fork at __AFL_INIT, not before main
+  uint32_t late_start;    // call `initialize` in each child, as it starts threads
+  uint32_t background;    // take only CPU time that nobody else wants
+  uint32_t keep_stderr;   // else it goes to /dev/null once the server is ready
+  uint32_t stock_fork;    // fork(), with the runtimes' at-fork handlers, and not _Fork()
   char input_path[1024];  // empty: standard input, which is a file
 };
 

@@ -35,9 +35,10 @@ static struct usage read_usage(pid_t child) {
   snprintf(path, sizeof path, "/proc/%d/stat", child);
   const char *after_name = read_text(path, text, sizeof text) ? strrchr(text, ')') : NULL;
   if (after_name) {
-    sscanf(after_name,
-           ") %c %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %lu %lu %*s %*s %*s %*s %*s %*s %*s %*s %lu",
-           &state, &user, &system, &pages);
+    sscanf(
+        after_name,
+        ") %c %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %lu %lu %*s %*s %*s %*s %*s %*s %*s %*s %lu",
+        &state, &user, &system, &pages);
   }
   return (struct usage){state == 'R', (user + system) * 1000 / (uint64_t)sysconf(_SC_CLK_TCK),
                         pages * (uint64_t)sysconf(_SC_PAGESIZE) >> 20};
@@ -69,7 +70,8 @@ struct meter {
 static enum sc_ending check_limits(struct meter *meter, pid_t child) {
   const struct sc_request *request = &sc_shim.request;
   struct usage usage = read_usage(child);
-  uint64_t now_ms = sc_coarse_ms(), cpu_ms = usage.cpu_ms - sc_min(meter->last_cpu_ms, usage.cpu_ms);
+  uint64_t now_ms = sc_coarse_ms(),
+           cpu_ms = usage.cpu_ms - sc_min(meter->last_cpu_ms, usage.cpu_ms);
   uint64_t slept_ms = usage.runnable ? 0 : sc_min(now_ms - meter->last_ms, 2 * TICK_MS);
   uint32_t input = sc_shim.shared->current;
   meter->charged_ms = input == meter->input ? meter->charged_ms + sc_max(cpu_ms, slept_ms) : 0;

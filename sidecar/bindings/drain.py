@@ -99,9 +99,7 @@ class Entry(Structure):
 
 
 # Unpacks many entries several times as fast as reading their attributes does.
-ENTRY = struct.Struct(
-    "@" + "".join(field[1]._type_ for field in Entry._fields_) + "0Q"  # type: ignore[attr-defined]
-)
+ENTRY = struct.Struct("@QIIIIB?B0Q")
 
 
 class Fresh(Structure):

@@ -17,8 +17,18 @@ from sidecar.model.errors import SetupError
 @click.argument("out", type=PATH)
 @daemon_options
 @click.option("--once", is_flag=True, help="End when what is owed now has been checked.")
-@click.option("--corpus", multiple=True, type=PATH, metavar="DIR", help="A libFuzzer corpus to follow. May be repeated.")
-@click.option("--artifact-prefix", metavar="PREFIX", help="libFuzzer's -artifact_prefix, to follow and to write to.")
+@click.option(
+    "--corpus",
+    multiple=True,
+    type=PATH,
+    metavar="DIR",
+    help="A libFuzzer corpus to follow. May be repeated.",
+)
+@click.option(
+    "--artifact-prefix",
+    metavar="PREFIX",
+    help="libFuzzer's -artifact_prefix, to follow and to write to.",
+)
 def attach(once: bool, fail_on_bug: bool, **flags: Any) -> int:
     """Be the daemon of the campaign in OUT, in the foreground.
 
@@ -43,4 +53,6 @@ def _check_folders(campaign: Campaign, corpus: tuple[Path, ...], *, must_exist: 
         raise SetupError(f"{out} does not exist. Give the folder that is afl-fuzz's -o.")
     for folder in corpus:
         if not folder.is_dir():
-            raise SetupError(f"The corpus {folder} is not a folder. Give the one that libFuzzer writes to.")
+            raise SetupError(
+                f"The corpus {folder} is not a folder. Give the one that libFuzzer writes to."
+            )

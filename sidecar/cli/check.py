@@ -46,7 +46,9 @@ def check(inputs: tuple[Path, ...], out: Path | None, as_json: bool, **flags: An
     """
     logs.configure(level=logging.WARNING)
     with contextlib.ExitStack() as stack:
-        campaign = Campaign.at(out or stack.enter_context(tempfile.TemporaryDirectory(prefix="sidecar-")))
+        campaign = Campaign.at(
+            out or stack.enter_context(tempfile.TemporaryDirectory(prefix="sidecar-"))
+        )
         settings = settings_from({**flags, "out": campaign.out})
         builds, files = inspect_builds(settings), list_files(inputs)
         stack.enter_context(contextlib.closing(CampaignLock(campaign)))
@@ -58,7 +60,11 @@ def check(inputs: tuple[Path, ...], out: Path | None, as_json: bool, **flags: An
             outcome = shot.check(builds, target, read_files(files, say), show)
 
         catalog = shot.ledger.catalog
-        found = [replace(bug, count=outcome.crashes[bug.id]) for bug in catalog.bugs() if bug.id in outcome.crashes]
+        found = [
+            replace(bug, count=outcome.crashes[bug.id])
+            for bug in catalog.bugs()
+            if bug.id in outcome.crashes
+        ]
         found = by_urgency(found)
         if as_json:
             print_json([_as_json(catalog, bug, outcome, kept=out is not None) for bug in found])
@@ -89,7 +95,9 @@ def _as_json(catalog: Catalog, bug: Bug, outcome: Outcome, *, kept: bool) -> dic
     fields["report_text"] = catalog.contents(bug, bug.lead).report
     if not kept:  # the files go with the temporary directory
         file = _own_file(bug, outcome)
-        fields.update(input=file and str(file), reproduce=file and reproduce_command(bug.lead, file))
+        fields.update(
+            input=file and str(file), reproduce=file and reproduce_command(bug.lead, file)
+        )
         fields.update(reports=[], crash_files=[], smallest_input=None, preceding_inputs=None)
     return fields
 

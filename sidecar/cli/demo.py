@@ -38,7 +38,15 @@ _FORGIVING = {
 
 
 @click.command()
-@click.option("-o", "out", type=PATH, default="sidecar-demo", metavar="OUT", show_default=True, help="The output directory.")
+@click.option(
+    "-o",
+    "out",
+    type=PATH,
+    default="sidecar-demo",
+    metavar="OUT",
+    show_default=True,
+    help="The output directory.",
+)
 def demo(out: Path) -> int:
     """Fuzz a small parser whose three bugs never crash its plain build."""
     campaign = Campaign.at(out)
@@ -53,14 +61,38 @@ def demo(out: Path) -> int:
     prepare(folder, commands)
 
     builds = (folder / "sprite.asan", folder / "sprite.msan")
-    words = ["afl-fuzz", "-i", str(folder / "seeds"), "-o", str(campaign.out), "--", str(folder / "sprite"), "@@"]
-    screen.print(plain("Fuzzing the plain build, and checking on the other two, as this would:", "bold"))
-    print("  sidecar run -w sprite.asan -w sprite.msan -- afl-fuzz -i seeds -o OUT -- ./sprite @@\n")
+    words = [
+        "afl-fuzz",
+        "-i",
+        str(folder / "seeds"),
+        "-o",
+        str(campaign.out),
+        "--",
+        str(folder / "sprite"),
+        "@@",
+    ]
+    screen.print(
+        plain("Fuzzing the plain build, and checking on the other two, as this would:", "bold")
+    )
+    print(
+        "  sidecar run -w sprite.asan -w sprite.msan -- afl-fuzz -i seeds -o OUT -- ./sprite @@\n"
+    )
     launch = plan(words, None, {})
-    with contextlib.closing(Client(Settings(out=campaign.out, builds=builds), launch.target)) as client:
+    with contextlib.closing(
+        Client(Settings(out=campaign.out, builds=builds), launch.target)
+    ) as client:
         client.join()
-        theirs = {k: v for k, v in os.environ.items() if not k.startswith("AFL_") and "SAN_OPTIONS" not in k}
-        _fuzz(launch.words, fuzzer_environment(launch, theirs | _FORGIVING, None), campaign, folder / "afl-fuzz.log")
+        theirs = {
+            k: v
+            for k, v in os.environ.items()
+            if not k.startswith("AFL_") and "SAN_OPTIONS" not in k
+        }
+        _fuzz(
+            launch.words,
+            fuzzer_environment(launch, theirs | _FORGIVING, None),
+            campaign,
+            folder / "afl-fuzz.log",
+        )
         wait_for_owed(client, 5)
         client.leave()
     print_summary(campaign)
@@ -69,7 +101,9 @@ def demo(out: Path) -> int:
 
 def _fuzz(words: list[str], environment: dict[str, str], campaign: Campaign, log: Path) -> None:
     with log.open("wb") as output:
-        fuzzer = subprocess.Popen(words, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+        fuzzer = subprocess.Popen(
+            words, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+        )
     try:
         with contextlib.suppress(KeyboardInterrupt):
             _follow(fuzzer, campaign)

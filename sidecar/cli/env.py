@@ -12,11 +12,16 @@ from sidecar.output.describe import shell_word
 
 @click.command()
 @click.argument("out", type=click.Path(path_type=Path, readable=False))
-@click.option("--patched", is_flag=True, help="Leave out the custom mutator, for a patched afl-fuzz with MOpt.")
+@click.option(
+    "--patched",
+    is_flag=True,
+    help="Leave out the custom mutator, for a patched afl-fuzz with MOpt.",
+)
 @click.option(
     "--publish",
     type=click.Choice(["all", "record"]),
-    help="Publish from the first execution on, for a daemon with --publish all, --check all or --record.",
+    help="Publish from the first execution on, for a daemon with --publish all, --check all or "
+    "--record.",
 )
 def env(out: Path, patched: bool, publish: str | None) -> None:
     """Print the export lines that tap fuzzers started by other means.

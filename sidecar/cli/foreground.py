@@ -8,7 +8,14 @@ from dataclasses import dataclass
 
 from sidecar.model.errors import SetupError
 
-_PASSED_ON = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2}
+_PASSED_ON = {
+    signal.SIGINT,
+    signal.SIGTERM,
+    signal.SIGHUP,
+    signal.SIGQUIT,
+    signal.SIGUSR1,
+    signal.SIGUSR2,
+}
 _FROM_KERNEL = 0x80  # SI_KERNEL: the terminal sent it, to the fuzzer too
 
 
@@ -31,7 +38,9 @@ def run_in_foreground(
         try:
             fuzzer = subprocess.Popen(words, env=environment, close_fds=False, preexec_fn=unblock)
         except OSError as error:
-            raise SetupError(f"{words[0]} cannot be run: {error.strerror}. Check the command after `--`.") from error
+            raise SetupError(
+                f"{words[0]} cannot be run: {error.strerror}. Check the command after `--`."
+            ) from error
         told_to_quit = False
         while fuzzer.poll() is None:
             caught = signal.sigtimedwait(waited, 1)
@@ -39,7 +48,9 @@ def run_in_foreground(
                 each_second()
             elif caught.si_signo != signal.SIGCHLD:
                 told_to_quit |= caught.si_signo in (signal.SIGTERM, signal.SIGHUP)
-                if caught.si_code != _FROM_KERNEL or (caught.si_signo == signal.SIGHUP and os.getsid(0) == os.getpid()):
+                if caught.si_code != _FROM_KERNEL or (
+                    caught.si_signo == signal.SIGHUP and os.getsid(0) == os.getpid()
+                ):
                     fuzzer.send_signal(caught.si_signo)
         while caught := signal.sigtimedwait(waited, 0):  # what ended the fuzzer must not end us
             told_to_quit |= caught.si_signo in (signal.SIGTERM, signal.SIGHUP)

@@ -37,7 +37,11 @@ class _Commands(click.Group):
         return command
 
 
-@click.group(cls=_Commands, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Commands,
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(package_name="fuzz-sidecar")
 @click.pass_context
 def sidecar(context: click.Context) -> int:
@@ -76,11 +80,15 @@ def _run() -> int:
         what = f"{error.filename}: {error.strerror}" if error.filename else str(error)
         return _fail(f"{what}. Check the path, its permissions and the disk's space.", 2)
     except sqlite3.DatabaseError as error:
-        return _fail(f"The store cannot be used ({error}). Check its permissions and the disk's space.", 2)
+        return _fail(
+            f"The store cannot be used ({error}). Check its permissions and the disk's space.", 2
+        )
     except Exception as error:
         if os.environ.get("SIDECAR_DEBUG"):
             traceback.print_exc()
-        return _fail(f"Internal error: {error!r}. Please report it; SIDECAR_DEBUG=1 shows where.", 3)
+        return _fail(
+            f"Internal error: {error!r}. Please report it; SIDECAR_DEBUG=1 shows where.", 3
+        )
 
 
 def main() -> NoReturn:

@@ -49,32 +49,59 @@ def _all_of(*options: Callable[[Any], Any]) -> Callable[[_F], _F]:
 
 
 builds_option = click.option(
-    "-w", "builds", multiple=True, type=PATH, metavar="BUILD", help="A sanitizer build. May be repeated."
+    "-w",
+    "builds",
+    multiple=True,
+    type=PATH,
+    metavar="BUILD",
+    help="A sanitizer build. May be repeated.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 limit_options: Callable[[Any], Any] = _all_of(
-    _setting("--timeout", "Time for one check, not counting waits for a CPU.", type=int, metavar="MS"),
+    _setting(
+        "--timeout", "Time for one check, not counting waits for a CPU.", type=int, metavar="MS"
+    ),
     _setting("--startup-timeout", "Time for a build to get ready.", type=int, metavar="MS"),
     _setting("--memory", "Resident memory for one check.", type=int, metavar="MIB"),
-    _setting("--reuse/--no-reuse", "Run many inputs in one child of a harness (the default).", name="reuse"),
+    _setting(
+        "--reuse/--no-reuse",
+        "Run many inputs in one child of a harness (the default).",
+        name="reuse",
+    ),
 )
 
 check_options: Callable[[Any], Any] = _all_of(
     builds_option,
-    _setting("--jobs", "Checks at a time.  [default: the cores that fuzzers leave]", type=int, metavar="N"),
-    _setting("--leaks", "Which inputs get a leak check.", type=click.Choice(["off", "queue", "all"])),
-    _setting("--suppress", "Mute bugs by function:GLOB or file:GLOB. May be repeated.", multiple=True, metavar="PATTERN"),
+    _setting(
+        "--jobs",
+        "Checks at a time.  [default: the cores that fuzzers leave]",
+        type=int,
+        metavar="N",
+    ),
+    _setting(
+        "--leaks", "Which inputs get a leak check.", type=click.Choice(["off", "queue", "all"])
+    ),
+    _setting(
+        "--suppress",
+        "Mute bugs by function:GLOB or file:GLOB. May be repeated.",
+        multiple=True,
+        metavar="PATTERN",
+    ),
     limit_options,
 )
 
 daemon_options: Callable[[Any], Any] = _all_of(
     check_options,
     _setting("--cpu", "The most CPU that checks may take.", type=float, metavar="CORES"),
-    _setting("--spare/--no-spare", "Check repeated patterns on idle CPU (the default).", name="spare"),
+    _setting(
+        "--spare/--no-spare", "Check repeated patterns on idle CPU (the default).", name="spare"
+    ),
     _setting("--publish", "Which executions the taps send.", type=click.Choice(["wanted", "all"])),
     _setting("--check", "Which executions are owed a check.", type=click.Choice(["new", "all"])),
-    _setting("--record", "Save every execution. This may slow the fuzzer.", type=PATH, metavar="FILE"),
+    _setting(
+        "--record", "Save every execution. This may slow the fuzzer.", type=PATH, metavar="FILE"
+    ),
     _setting("--max-backlog", "Disk space for owed work.", type=int, metavar="MIB"),
     click.option("--fail-on-bug", is_flag=True, help="Exit with 1 if a bug is open at the end."),
 )
@@ -82,7 +109,11 @@ daemon_options: Callable[[Any], Any] = _all_of(
 
 def given_settings(flags: dict[str, Any]) -> dict[str, Any]:
     """The flags that were given, with absolute paths."""
-    given = {key: value for key, value in flags.items() if value is not None and (value != () or key == "args")}
+    given = {
+        key: value
+        for key, value in flags.items()
+        if value is not None and (value != () or key == "args")
+    }
     for key, convert in (
         ("builds", lambda paths: tuple(locate(Path(path)) for path in paths)),
         ("corpus", lambda paths: tuple(Path(path).resolve() for path in paths)),

@@ -23,7 +23,9 @@ _REJOIN_SECONDS = 2
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
-@click.option("-o", "out", type=PATH, metavar="OUT", help="The output directory. With afl-fuzz, it is its -o.")
+@click.option(
+    "-o", "out", type=PATH, metavar="OUT", help="The output directory. With afl-fuzz, it is its -o."
+)
 @daemon_options
 @click.option(
     "--drain",
@@ -33,7 +35,9 @@ _REJOIN_SECONDS = 2
     help="How long to wait for owed checks once the fuzzer has ended.  [default: 60]",
 )
 @click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="-- FUZZER COMMAND")
-def run(command: tuple[str, ...], out: Path | None, drain: float, fail_on_bug: bool, **flags: Any) -> int:
+def run(
+    command: tuple[str, ...], out: Path | None, drain: float, fail_on_bug: bool, **flags: Any
+) -> int:
     """Run a fuzzer, tapped, with a daemon beside it.
 
     The command is afl-fuzz, a libFuzzer binary, or with -o a script that starts either.
@@ -41,7 +45,12 @@ def run(command: tuple[str, ...], out: Path | None, drain: float, fail_on_bug: b
     launch = plan(command, out, os.environ)
     flags["builds"] = (*flags["builds"], *launch.builds)
     settings = settings_from(
-        {**flags, "out": launch.out, "corpus": tuple(launch.corpus), "artifact_prefix": launch.artifact_prefix}
+        {
+            **flags,
+            "out": launch.out,
+            "corpus": tuple(launch.corpus),
+            "artifact_prefix": launch.artifact_prefix,
+        }
     )
     campaign = Campaign.at(settings.out)
     client = Client(settings, launch.target)
@@ -102,7 +111,12 @@ def wait_for_owed(client: Client, seconds: float) -> None:
     """Until the work owed now is done, the time is up, or Ctrl-C."""
     deadline = time.monotonic() + seconds
     screen = console(stderr=True)
-    columns = (TextColumn("Checking what is owed"), BarColumn(), MofNCompleteColumn(), TextColumn("Ctrl-C leaves it for later"))
+    columns = (
+        TextColumn("Checking what is owed"),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TextColumn("Ctrl-C leaves it for later"),
+    )
     bar = Progress(*columns, console=screen, transient=True, disable=not screen.is_terminal)
     with contextlib.suppress(KeyboardInterrupt), bar:
         task, most = bar.add_task(""), 0

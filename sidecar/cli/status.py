@@ -54,8 +54,12 @@ def _watch_screen(out: Path) -> None:
     with Live(console=screen, screen=True, auto_refresh=False) as live:
         while True:
             current, bugs = _read(out)
-            rows = screen.height - _FIXED_ROWS - len(current["builds"]) - 2 * len(current["warnings"])
-            view = status_screen(current, bugs, rows=2 * rows if len(current["fuzzers"]) < 3 else rows)
+            rows = (
+                screen.height - _FIXED_ROWS - len(current["builds"]) - 2 * len(current["warnings"])
+            )
+            view = status_screen(
+                current, bugs, rows=2 * rows if len(current["fuzzers"]) < 3 else rows
+            )
             live.update(view, refresh=True) if screen.is_terminal else screen.print(view, "")
             time.sleep(_WATCH_SECONDS)
 
@@ -70,4 +74,6 @@ def _print_commands(current: dict[str, Any]) -> None:
         print(f"To add a tapped secondary:\n  {add}")
     for fuzzer in untapped:
         when = ", after stopping it" if fuzzer["running"] else ""
-        print(f"To resume {printable(fuzzer['name'])} tapped{when}:\n  {fuzzer['commands']['resume']}")
+        print(
+            f"To resume {printable(fuzzer['name'])} tapped{when}:\n  {fuzzer['commands']['resume']}"
+        )

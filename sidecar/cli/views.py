@@ -32,12 +32,16 @@ def _right(title: str) -> Column:
 
 
 def by_urgency(bugs: Sequence[Bug]) -> list[Bug]:
-    return sorted(bugs, key=lambda bug: (_STATES.index(bug.state), SEVERITIES.index(bug.lead.severity)))
+    return sorted(
+        bugs, key=lambda bug: (_STATES.index(bug.state), SEVERITIES.index(bug.lead.severity))
+    )
 
 
 def bug_table(bugs: Sequence[Bug]) -> Table:
     """The state stands in place of the severity for a bug that is not open."""
-    table = _table(_whole("id"), _whole("severity"), _whole("kind"), _left("where"), _right("count"))
+    table = _table(
+        _whole("id"), _whole("severity"), _whole("kind"), _left("where"), _right("count")
+    )
     for bug in bugs:
         severity = bug.lead.severity
         table.add_row(
@@ -75,7 +79,9 @@ def _backlog(status: dict[str, Any]) -> str:
 
 
 def _fuzzer_table(fuzzers: Sequence[dict[str, Any]]) -> Table:
-    table = _table(_left("fuzzer"), _whole("state"), _whole("tap"), _right("executions"), _right("per second"))
+    table = _table(
+        _left("fuzzer"), _whole("state"), _whole("tap"), _right("executions"), _right("per second")
+    )
     for fuzzer in fuzzers:
         executions = fuzzer["executions"]
         table.add_row(
@@ -108,18 +114,30 @@ def status_screen(status: dict[str, Any], bugs: Sequence[Bug], *, rows: int = 10
     return Group(*_status_parts(status, bugs, rows))
 
 
-def _status_parts(status: dict[str, Any], bugs: Sequence[Bug], rows: int) -> Iterator[RenderableType]:
-    state = Text(f"daemon running, pid {status['pid']}", "green") if status["running"] else Text("daemon stopped", "yellow")
+def _status_parts(
+    status: dict[str, Any], bugs: Sequence[Bug], rows: int
+) -> Iterator[RenderableType]:
+    state = (
+        Text(f"daemon running, pid {status['pid']}", "green")
+        if status["running"]
+        else Text("daemon stopped", "yellow")
+    )
     yield Text.assemble(plain(status["out"], "bold"), "  ", state)
     yield from ("", funnel(status), _backlog(status))
     if status["warnings"]:
         yield ""
         yield from (plain(f"! {warning}", "yellow") for warning in status["warnings"])
-    fuzzers = sorted(status["fuzzers"], key=lambda fuzzer: not fuzzer["running"])[: max(rows // 2, 1)]
+    fuzzers = sorted(status["fuzzers"], key=lambda fuzzer: not fuzzer["running"])[
+        : max(rows // 2, 1)
+    ]
     if fuzzers:
         yield from ("", _fuzzer_table(fuzzers))
     if hidden := len(status["fuzzers"]) - len(fuzzers):
         yield Text(f"and {hidden} more", "dim")
     yield from ("", _build_table(status["builds"]))
     if bugs:
-        yield from ("", Text("Newest bugs", "bold"), bug_table(bugs[::-1][: min(max(rows // 4, 1), 5)]))
+        yield from (
+            "",
+            Text("Newest bugs", "bold"),
+            bug_table(bugs[::-1][: min(max(rows // 4, 1), 5)]),
+        )

@@ -59,9 +59,10 @@ class Checker:
         self.recipe = Recipe(build, target, settings)
         self.examiner = Examiner(build, foreign_libraries(build))
         call = "" if build.style is Style.HARNESS else ascii(build.arguments(target))
+        digest = xxhash.xxh3_64_hexdigest((build.fingerprint + call).encode())
         self.witness = Witness(
             name=build.name,
-            version=f"{signature.VERSION}.{xxhash.xxh3_64_hexdigest((build.fingerprint + call).encode())}",
+            version=f"{signature.VERSION}.{digest}",
             command=build.command(target),
             options=options.for_replay(os.environ, build.sanitizers),
         )
@@ -76,7 +77,9 @@ class Checker:
         target, settings = self.recipe.target, self.recipe.settings
         if target.plain:
             with contextlib.suppress(BuildError):
-                return Recipe(inspect_binary(Path(target.plain), reuse=settings.reuse), target, settings)
+                return Recipe(
+                    inspect_binary(Path(target.plain), reuse=settings.reuse), target, settings
+                )
         return None
 
     def signed_by_other_rules(self, version: str) -> bool:

@@ -84,7 +84,10 @@ class Client:
     def _start_daemon(self) -> None:
         if self._started:
             self._started.poll()
-        orders = {"settings": self._settings.model_dump(), "target": self._target and asdict(self._target)}
+        orders = {
+            "settings": self._settings.model_dump(),
+            "target": self._target and asdict(self._target),
+        }
         # -P, or a folder named sidecar in the working directory would be taken for the package.
         self._started = daemon = subprocess.Popen(
             [sys.executable, "-P", "-m", "sidecar.daemon.detached"],

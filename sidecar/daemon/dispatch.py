@@ -59,11 +59,15 @@ class Dispatcher:
     def adjust(self, appetite: Appetite) -> Appetite:
         """Measure the idle time, about twice a second."""
         now = time.monotonic()
-        self._spare_cores = self._idle_meter.spare_cores(now - self._metered_at, self._spare_seconds)
+        self._spare_cores = self._idle_meter.spare_cores(
+            now - self._metered_at, self._spare_seconds
+        )
         self._metered_at, self._spare_seconds = now, 0
         # By the build that has least left, so that a slow one does not starve a fast one.
         queued = [len(s.spare) * s.seconds_each for s in self._roster if s.is_working]
-        return appetite.adjusted(has_idle_cpu=self._spare_cores > 0, queued_seconds=min(queued, default=9))
+        return appetite.adjusted(
+            has_idle_cpu=self._spare_cores > 0, queued_seconds=min(queued, default=9)
+        )
 
     def dispatch(self, *, hurry: bool) -> None:
         now = time.monotonic()
@@ -110,7 +114,9 @@ class Dispatcher:
         assert station.checker
         started = [job.replay for job in self._under_way(station)]
         replay = next((each for each in station.replays if each not in started), None)
-        return replay and Job(station.checker, [Input(replay.input, "replay")], True, replay=replay)
+        if not replay:
+            return None
+        return Job(station.checker, [Input(replay.input, "replay")], True, replay=replay)
 
     @staticmethod
     def _batch_size(station: Station) -> int:
@@ -118,7 +124,9 @@ class Dispatcher:
 
     def _owed_for(self, station: Station, held: dict[Lane, range], hurry: bool) -> Job | None:
         assert station.checker
-        taken = station.record.done.plus(*(job.owed for job in self._under_way(station) if job.owed))
+        taken = station.record.done.plus(
+            *(job.owed for job in self._under_way(station) if job.owed)
+        )
         size = self._batch_size(station)
         # A suspended build still gets the saved inputs, any of which may show that it works.
         gaps = ((lane, taken.first_gap(held[lane])) for lane in Lane)
@@ -152,7 +160,9 @@ class Dispatcher:
     def collect(self, results: Sequence[Result]) -> bool:
         """Returns whether there may be files to write. A result that cannot be stored is kept."""
         for result in results:
-            self._allowance.spend(result.checked.cpu_seconds if result.job.background else result.seconds)
+            self._allowance.spend(
+                result.checked.cpu_seconds if result.job.background else result.seconds
+            )
             self._results.append(result)
         found = False
         while self._results:
@@ -174,7 +184,9 @@ class Dispatcher:
         elif job.replay:
             new_rules = job.checker.signed_by_other_rules(job.replay.version)
             with self._database.transaction():
-                self._ledger.writer.record_replay(witness, job.replay, result.faults, new_rules=new_rules)
+                self._ledger.writer.record_replay(
+                    witness, job.replay, result.faults, new_rules=new_rules
+                )
             station.replays.remove(job.replay)
         else:
             self._take_checks(station, result)

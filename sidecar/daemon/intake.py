@@ -97,14 +97,18 @@ class Intake:
             pressure = max(pressure, behind or waiting / ring.capacity)
         return pressure
 
-    def _drain_batch(self, ring: Ring, offer_spare: Callable[[Sequence[tuple[int, Input]]], None]) -> bool:
+    def _drain_batch(
+        self, ring: Ring, offer_spare: Callable[[Sequence[tuple[int, Input]]], None]
+    ) -> bool:
         seen, check_all = self._seen, self.settings.check == "all"
         seen.make_room()
         max_rank = drain.EVERY_RANK if check_all or self._recorder else self.max_rank
         if not ring.peek(seen.table, seen.edge_hits(ring.binary_id), max_rank, self._buffer):
             return False
         executions = self._buffer.executions(bitmaps=self._recorder is not None)
-        work = sort_executions(executions, ring.instance, max_rank=self.max_rank, check_all=check_all)
+        work = sort_executions(
+            executions, ring.instance, max_rank=self.max_rank, check_all=check_all
+        )
 
         # Log it, then mark it seen, then free the ring: a kill in between repeats work at worst.
         if work.patterns or check_all:
@@ -127,8 +131,9 @@ class Intake:
         self.follower.poll(thoroughly=True)
         dial = self._dial()
         goals = {ring: ring.position + ring.visit(dial) for ring in self.rings}
-        return lambda: not self.follower.pending and all(
-            ring.position >= goals.get(ring, 0) or ring.damaged for ring in self.rings
+        return lambda: (
+            not self.follower.pending
+            and all(ring.position >= goals.get(ring, 0) or ring.damaged for ring in self.rings)
         )
 
     def keep_house(self, *, leaving: bool = False) -> None:

@@ -1,21 +1,21 @@
 """Books what checks found, and keeps the output tree in step."""
 
 import time
-from sidecar.model.work import Lane
-from sidecar.output.instance import Figures
-from sidecar.store.owed import OwedLog
-from sidecar.store.progress import BuildRecord
 from collections import defaultdict
 from collections.abc import Iterator
 
 from sidecar.model.campaign import Campaign
 from sidecar.model.crash import Bug, Crash
 from sidecar.model.settings import Settings
+from sidecar.model.work import Lane
 from sidecar.output.evidence import write_evidence
 from sidecar.output.files import TreeWriter
+from sidecar.output.instance import Figures
 from sidecar.store.bugs import BugWriter, Witness
 from sidecar.store.catalog import Catalog
 from sidecar.store.database import Database
+from sidecar.store.owed import OwedLog
+from sidecar.store.progress import BuildRecord
 from sidecar.triage.examiner import Checked
 
 

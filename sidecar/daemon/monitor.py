@@ -12,8 +12,7 @@ from sidecar.daemon.ledger import Ledger
 from sidecar.daemon.roster import Roster
 from sidecar.model.campaign import Campaign
 from sidecar.model.text import counted
-from sidecar.model.work import Lane
-from sidecar.output.instance import Figures, append_plot, write_stats
+from sidecar.output.instance import append_plot, write_stats
 from sidecar.store.database import Database
 from sidecar.store.owed import OwedLog
 from sidecar.store.progress import Progress
@@ -68,9 +67,16 @@ class Monitor:
         clearing = (then.backlog - now.backlog) / span
         tapped = {ring.instance for ring in self._intake.rings if ring.abandoned_at is None}
         live = {
-            "fuzzers": {name: round((now.executions[name] - then.executions[name]) / span, 1) for name in sorted(tapped)},
+            "fuzzers": {
+                name: round((now.executions[name] - then.executions[name]) / span, 1)
+                for name in sorted(tapped)
+            },
             "builds": {name: round(rate, 1) for name, rate in checks.items()},
-            "clears_in": round(now.backlog / clearing) if clearing > 0 else None if now.backlog else 0,
+            "clears_in": round(now.backlog / clearing)
+            if clearing > 0
+            else None
+            if now.backlog
+            else 0,
             "max_rank": self._intake.max_rank,
             "warnings": self.warnings() + _flood_warnings(then, now),
         }
@@ -125,7 +131,9 @@ class Monitor:
                 "cannot be read. Restart them to tap them again."
             )
         if not self._has_symbolizer:
-            found.append("llvm-symbolizer was not found, so bugs lack functions and lines. Install llvm.")
+            found.append(
+                "llvm-symbolizer was not found, so bugs lack functions and lines. Install llvm."
+            )
         for warning in found:
             if warning not in self._warned:
                 log.warning(warning)
@@ -161,6 +169,8 @@ def _flood_warnings(then: _Sample, now: _Sample) -> list[str]:
     if executions < _FLOOD_EXECUTIONS or share < _FLOOD_SHARE:
         return []
     return [
-        f"{min(share, 1):.0%} of executions have a new pattern. The target is probably unstable: its path "
-        "depends on time, addresses, threads or earlier runs. Saved inputs and rare edges still go first."
+        f"{min(share, 1):.0%} of executions have a new pattern. The target is probably unstable: "
+        "its path "
+        "depends on time, addresses, threads or earlier runs. "
+        "Saved inputs and rare edges still go first."
     ]

@@ -57,18 +57,33 @@ class OneShot:
         self._outcome = Outcome()
 
     def check(
-        self, builds: Sequence[Build], target: Target, inputs: Iterable[Input], on_progress: Callable[[int], None]
+        self,
+        builds: Sequence[Build],
+        target: Target,
+        inputs: Iterable[Input],
+        on_progress: Callable[[int], None],
     ) -> Outcome:
         records = self._progress.builds()
-        named = name_builds(builds, {record.path: name for name, record in records.items()}, records)
+        named = name_builds(
+            builds, {record.path: name for name, record in records.items()}, records
+        )
         with contextlib.ExitStack() as stack:
-            checkers = [stack.enter_context(contextlib.closing(Checker(b, target, self._settings))) for b in named]
+            checkers = [
+                stack.enter_context(contextlib.closing(Checker(b, target, self._settings)))
+                for b in named
+            ]
             for checker in checkers:
-                self._enrol(checker, records.get(checker.build.name), active=not any(r.done.ranges for r in records.values()))
+                self._enrol(
+                    checker,
+                    records.get(checker.build.name),
+                    active=not any(r.done.ranges for r in records.values()),
+                )
             pool = Pool(self._campaign.scratch)
             stack.callback(pool.stop)
             many = all(build.style is not Style.MAIN for build in builds)
-            self._run(pool, checkers, _chunks(inputs, MAX_BATCH_INPUTS if many else 64), on_progress)
+            self._run(
+                pool, checkers, _chunks(inputs, MAX_BATCH_INPUTS if many else 64), on_progress
+            )
         self._write_stats([build.name for build in named])
         return self._outcome
 
@@ -76,12 +91,22 @@ class OneShot:
         """A build that a daemon knows keeps its record, and with it its place in the owed log."""
         build = checker.build
         if not record:
-            record = BuildRecord(build.name, str(build.path), build.sanitizers, checker.witness.command, active=active)
+            record = BuildRecord(
+                build.name,
+                str(build.path),
+                build.sanitizers,
+                checker.witness.command,
+                active=active,
+            )
             self._progress.put_build(record)
         write_setup(self.ledger.tree, self._campaign.instance(build.name), record)
 
     def _run(
-        self, pool: Pool, checkers: Sequence[Checker], chunks: Iterator[list[Input]], on_progress: Callable[[int], None]
+        self,
+        pool: Pool,
+        checkers: Sequence[Checker],
+        chunks: Iterator[list[Input]],
+        on_progress: Callable[[int], None],
     ) -> None:
         limit = self._settings.jobs or math.ceil(usable_cores())
         waiting: deque[Job] = deque()
@@ -112,13 +137,17 @@ class OneShot:
             by_bug = self.ledger.record(witness, checked)
             record = self._progress.builds()[witness.name]
             cpu_seconds = record.cpu_seconds + checked.cpu_seconds
-            self._progress.put_build(replace(record, checks=record.checks + checked.done, cpu_seconds=cpu_seconds))
+            self._progress.put_build(
+                replace(record, checks=record.checks + checked.done, cpu_seconds=cpu_seconds)
+            )
         self.ledger.write_files()
         for bug, crashes in by_bug.items():
             outcome.crashes[bug] += len(crashes)
             room = max(_SOURCES_KEPT - len(outcome.sources[bug]), 0)
             outcome.sources[bug] |= dict.fromkeys(crash.input.source for crash in crashes[:room])
-        outcome.stalls += ((stall.kind, witness.name, stall.input.source) for stall in checked.stalls)
+        outcome.stalls += (
+            (stall.kind, witness.name, stall.input.source) for stall in checked.stalls
+        )
 
     def _write_stats(self, names: Sequence[str]) -> None:
         for name in names:

@@ -87,7 +87,9 @@ class Roster:
         records = self._progress.builds()
         named = name_builds(builds, {record.path: name for name, record in records.items()})
         self._stations = {
-            build.name: Station(build, records.get(build.name, BuildRecord(build.name, str(build.path))))
+            build.name: Station(
+                build, records.get(build.name, BuildRecord(build.name, str(build.path)))
+            )
             for build in named
         }
         for name, record in records.items():
@@ -111,7 +113,9 @@ class Roster:
 
     def _equip(self, station: Station) -> None:
         build = station.build
-        record = replace(station.record, path=str(build.path), sanitizers=build.sanitizers, active=True)
+        record = replace(
+            station.record, path=str(build.path), sanitizers=build.sanitizers, active=True
+        )
         if self._target is None and build.needs_arguments:
             self._save(station, record)
             return
@@ -122,7 +126,9 @@ class Roster:
             if record.version:
                 log.info("build starts again from the saved inputs", build=build.name)
             self._forget()
-            record = replace(record, version=checker.witness.version, done=freed, has_run_clean=False)
+            record = replace(
+                record, version=checker.witness.version, done=freed, has_run_clean=False
+            )
             station.spare.clear()
         record = replace(record, command=checker.witness.command, suspended=None)
         write_setup(self._ledger.tree, self._campaign.instance(build.name), record)

@@ -50,7 +50,9 @@ class _Every:
 class Daemon:
     """A context manager. Entering raises SetupError; then `serve` runs it."""
 
-    def __init__(self, settings: Settings, target: Target | None = None, *, for_clients: bool = False) -> None:
+    def __init__(
+        self, settings: Settings, target: Target | None = None, *, for_clients: bool = False
+    ) -> None:
         self._settings = settings
         self._target = target
         self._campaign = Campaign.at(settings.out)
@@ -66,7 +68,8 @@ class Daemon:
                 self._open(stack)
             except (OSError, sqlite3.OperationalError) as error:
                 raise SetupError(
-                    f"Cannot set up {self._campaign.home}: {error}. Check its permissions and the disk's space."
+                    f"Cannot set up {self._campaign.home}: {error}. "
+                    "Check its permissions and the disk's space."
                 ) from error
             except sqlite3.DatabaseError as error:
                 raise damaged(self._campaign.store, error) from error
@@ -81,12 +84,16 @@ class Daemon:
         builds = inspect_builds(settings)
         last = stack.enter_context(contextlib.ExitStack())
         self._lock = stack.enter_context(contextlib.closing(CampaignLock(campaign)))
-        self._database = database = stack.enter_context(contextlib.closing(Database(campaign.store, create=True)))
+        self._database = database = stack.enter_context(
+            contextlib.closing(Database(campaign.store, create=True))
+        )
         self._clear_scratch()
         stack.callback(self._clear_scratch)
         self._ledger = Ledger(database, campaign, settings)
         self._intake = Intake(database, campaign, settings)
-        stack.callback(self._quietly, lambda: self._intake.close(campaign_removed=not self._lock.is_in_place()))
+        stack.callback(
+            self._quietly, lambda: self._intake.close(campaign_removed=not self._lock.is_in_place())
+        )
         self._roster = stack.enter_context(
             contextlib.closing(Roster(database, campaign, self._ledger, self._intake.forget))
         )
@@ -146,7 +153,9 @@ class Daemon:
             try:
                 for key, _ in self._selector.select(pause):
                     key.data()
-                pause = self._step(hurry=once or any(peer.settlement for peer in self._control.peers))
+                pause = self._step(
+                    hurry=once or any(peer.settlement for peer in self._control.peers)
+                )
                 if settlement and not settlement.left():
                     break
             except (OSError, sqlite3.OperationalError) as error:
@@ -162,13 +171,17 @@ class Daemon:
         """A full disk, most likely. Nothing was given up, so every step can be tried again."""
         self._check_in_place()
         if self._trouble != str(error):
-            log.error(f"cannot write to {self._campaign.out}; waiting until it works", why=str(error))
+            log.error(
+                f"cannot write to {self._campaign.out}; waiting until it works", why=str(error)
+            )
         self._trouble = str(error)
         time.sleep(_TROUBLE_PAUSE_SECONDS)
 
     def _check_in_place(self) -> None:
         if not self._lock.is_in_place():
-            raise SetupError(f"{self._campaign.home} was removed or moved, so its daemon has stopped.")
+            raise SetupError(
+                f"{self._campaign.home} was removed or moved, so its daemon has stopped."
+            )
 
     def _step(self, *, hurry: bool) -> float:
         """Returns how long to wait for the next step."""
@@ -214,7 +227,9 @@ class Daemon:
         with contextlib.suppress(SetupError):
             target = find_target(self._database, self._campaign, self._settings)
             if target and target != self._target:
-                self._roster.configure([station.build for station in self._roster], target, self._settings)
+                self._roster.configure(
+                    [station.build for station in self._roster], target, self._settings
+                )
                 store_target(self._database, target)
                 self._target = target
 
@@ -229,7 +244,11 @@ class Daemon:
         self._dispatcher.collect(results)
         taken_in = self._intake.mark()
         deadline = time.monotonic() + 5
-        while self._intake.step(self._dispatcher.offer_spare) and not taken_in() and time.monotonic() < deadline:
+        while (
+            self._intake.step(self._dispatcher.offer_spare)
+            and not taken_in()
+            and time.monotonic() < deadline
+        ):
             pass
         for station in self._roster:
             station.spare.clear()

@@ -57,7 +57,9 @@ def read_status(database: Database, campaign: Campaign) -> Json:
         "oversize": counters.get("oversize", 0) + sum(tap.oversize for tap in taps),
         "shed": counters.get("shed", 0) + sum(tap.shed for tap in taps),
         "bugs": sum(states.values()),
-        "bugs_by_state": {state: states.get(state, 0) for state in ("open", "flaky", "muted", "fixed")},
+        "bugs_by_state": {
+            state: states.get(state, 0) for state in ("open", "flaky", "muted", "fixed")
+        },
         "fuzzers": list(_fuzzers(campaign, taps, records, live.get("fuzzers"))),
         "builds": builds,
     }
@@ -92,7 +94,9 @@ def _fuzzers(
             "executions": sum(tap.executions for tap in own) if own else None,
             "rate": rate,
             "stability": instance.number("stability") if instance else None,
-            "commands": _commands(instance, builds, set(found)) if instance and not tapped else None,
+            "commands": _commands(instance, builds, set(found))
+            if instance and not tapped
+            else None,
         }
 
 
@@ -119,7 +123,8 @@ def _warnings(status: Json) -> Iterator[str]:
             )
     if status["lost"]:
         yield (
-            f"{counted(status['lost'], 'new pattern')} found a ring full while the daemon was away or "
+            f"{counted(status['lost'], 'new pattern')} found a ring full while the daemon was away "
+            "or "
             "behind. Each is offered again when it next occurs."
         )
     if status["refused"]:
@@ -128,6 +133,6 @@ def _warnings(status: Json) -> Iterator[str]:
             "more cores, or raise --max-backlog."
         )
     if status["oversize"]:
-        yield f"{counted(status['oversize'], 'input')} went unchecked for being past the size limits."
+        yield f"{counted(status['oversize'], 'input')} went unchecked, being past the size limits."
     if not status["running"] and any(f["running"] and f["tapped"] for f in status["fuzzers"]):
         yield "Tapped fuzzers are running without a daemon. Start one with `sidecar attach`."

@@ -83,7 +83,9 @@ class _Worker(threading.Thread):
         if runner:
             runner.close()
         pool = self._pool
-        runner = BuildRunner(checker.recipe, pool.scratch, cancel=pool.cancel, background=self.background)
+        runner = BuildRunner(
+            checker.recipe, pool.scratch, cancel=pool.cancel, background=self.background
+        )
         self._runners[checker.build.name] = checker, runner
         return runner
 
@@ -94,10 +96,13 @@ class _Worker(threading.Thread):
             result.faults = examiner.examine_alone(job.inputs[0], runner)
             return
         # It starts a process only if asked to run something, which is rare.
-        plain = job.checker.plain and BuildRunner(job.checker.plain, pool.scratch, cancel=pool.cancel)
+        recipe = job.checker.plain
+        plain = BuildRunner(recipe, pool.scratch, cancel=pool.cancel) if recipe else None
         try:
             slice_ms = int(SLICE_SECONDS * 1000)
-            result.checked = examiner.check(job.inputs, runner, plain, leaks=job.leaks, slice_ms=slice_ms)
+            result.checked = examiner.check(
+                job.inputs, runner, plain, leaks=job.leaks, slice_ms=slice_ms
+            )
         finally:
             if plain:
                 plain.close()

@@ -156,9 +156,10 @@ class Forkserver:
 
     def _await_byte(self, deadline: float | None) -> None:
         waits = select.poll()
-        for fd in (self._control.fileno(), self._stderr_fd, self._cancel and self._cancel.fd):
-            if fd is not None:
-                waits.register(fd, select.POLLIN)
+        waits.register(self._control, select.POLLIN)
+        waits.register(self._stderr_fd, select.POLLIN)
+        if self._cancel:
+            waits.register(self._cancel.fd, select.POLLIN)
         while True:
             ready = dict(waits.poll(1000 if deadline is None else 100))
             if self._cancel and self._cancel.fd in ready:

@@ -28,7 +28,9 @@ _COMMON_FORCED = {
     "stack_trace_format": "DEFAULT",
     "symbolize_vs_style": "0",
     "verbosity": "0",
-    **{f"handle_{name}": "1" for name in ("segv", "sigbus", "abort", "sigill", "sigfpe", "sigtrap")},
+    **{
+        f"handle_{name}": "1" for name in ("segv", "sigbus", "abort", "sigill", "sigfpe", "sigtrap")
+    },
 }
 _FORCED = {
     # The shim is loaded before gcc's libasan.
@@ -68,7 +70,11 @@ def for_checks(user: Mapping[str, str], *, leaks: bool, detailed: bool) -> dict[
         forced["detect_leaks"] = "0"
     return {
         variable: _join(
-            common | _DEFAULTS.get(variable, {}) | own[variable] | forced | _FORCED.get(variable, {})
+            common
+            | _DEFAULTS.get(variable, {})
+            | own[variable]
+            | forced
+            | _FORCED.get(variable, {})
         )
         for variable in VARIABLES
     }

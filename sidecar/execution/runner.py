@@ -81,7 +81,12 @@ class BuildRunner:
     """A model.work.Runner for one thread. Raises BuildError if the build cannot be run."""
 
     def __init__(
-        self, recipe: Recipe, scratch: Path, *, cancel: Cancel | None = None, background: bool = False
+        self,
+        recipe: Recipe,
+        scratch: Path,
+        *,
+        cancel: Cancel | None = None,
+        background: bool = False,
     ) -> None:
         self._recipe = recipe
         self._scratch = scratch
@@ -105,7 +110,8 @@ class BuildRunner:
             self._directory = None
 
     def start(self) -> None:
-        self._servers[False] = self._servers.pop(False, None) or self._start(detailed=False)
+        if False not in self._servers:
+            self._servers[False] = self._start(detailed=False)
 
     def run(self, inputs: Sequence[bytes], *, leaks: bool, slice_ms: int) -> Ran:
         request = self._request(leaks, 1)
@@ -190,7 +196,9 @@ class BuildRunner:
 
     def _launch(self, detailed: bool) -> Forkserver:
         assert self._directory
-        launch = self._recipe.launch(self._directory, detailed=detailed, background=self._background)
+        launch = self._recipe.launch(
+            self._directory, detailed=detailed, background=self._background
+        )
         return Forkserver(launch, self._cancel)
 
     def _start_another_way(self, gone: ServerGone, detailed: bool) -> Forkserver:

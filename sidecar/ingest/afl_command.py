@@ -43,7 +43,9 @@ class AflCommand:
         return cls(words[0], tuple(options), tuple(rest))
 
     def words(self) -> list[str]:
-        options = [w for letter, value in self.options for w in (f"-{letter}", value) if w is not None]
+        options = [
+            w for letter, value in self.options for w in (f"-{letter}", value) if w is not None
+        ]
         return [self.program, *options, "--", *self.target]
 
     def values(self, letter: str) -> list[str]:

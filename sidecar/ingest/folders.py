@@ -87,7 +87,9 @@ class Follower:
                 self._rescan_at = 0
                 continue
             for folder in self._by_watch.get(event.wd, ()):
-                if folder.takes(event.name) and self._is_whole(folder.path / event.name, event.mask):
+                if folder.takes(event.name) and self._is_whole(
+                    folder.path / event.name, event.mask
+                ):
                     self._pending[str(folder.path / event.name)] = folder.source
         if thoroughly or time.monotonic() >= self._rescan_at:
             self._rescan()

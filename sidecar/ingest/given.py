@@ -18,7 +18,9 @@ def _walk(folder: Path) -> Iterator[Path]:
             continue
         if entry.is_dir(follow_symlinks=False):
             yield from _walk(Path(entry.path))
-        elif entry.is_file() and not (entry.name == "README.txt" and folder.name.startswith("crashes")):
+        elif entry.is_file() and not (
+            entry.name == "README.txt" and folder.name.startswith("crashes")
+        ):
             yield Path(entry.path)
 
 

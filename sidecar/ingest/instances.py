@@ -71,7 +71,9 @@ class Instance:
             return None
         line = _read(self.path / "fuzzer_setup").partition("# command line:\n")[2]
         quoted = re.findall(r"""'((?:[^']|'"'"')*)'(?: |$)""", line.removesuffix("\n"))
-        command = AflCommand.parse([word.replace("'\"'\"'", "'") for word in quoted] or ["afl-fuzz"])
+        command = AflCommand.parse(
+            [word.replace("'\"'\"'", "'") for word in quoted] or ["afl-fuzz"]
+        )
         return AflCommand(command.program, command.options, tuple(target.split("\n")))
 
     def directory(self, command: AflCommand) -> Path:

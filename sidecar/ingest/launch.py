@@ -86,27 +86,43 @@ def _require_program(program: str, what: str) -> None:
 
 def plan(words: Sequence[str], out: Path | None, environment: Mapping[str, str]) -> Launch:
     if not words:
-        raise SetupError("No fuzzer command was given. Put it after `--`, as in: -- afl-fuzz -i seeds -o out -- ./target @@")
+        raise SetupError(
+            "No fuzzer command was given. Put it after `--`, as in: "
+            "-- afl-fuzz -i seeds -o out -- ./target @@"
+        )
     _require_program(words[0], "fuzzer")
     if (mode := environment.get("AFL_SAN_ABSTRACTION")) and mode not in _PATTERN_MODES:
-        raise SetupError(f"AFL_SAN_ABSTRACTION is {mode}. Set it to one of {', '.join(_PATTERN_MODES)}.")
+        raise SetupError(
+            f"AFL_SAN_ABSTRACTION is {mode}. Set it to one of {', '.join(_PATTERN_MODES)}."
+        )
     # The fuzzer may stand behind a launcher, such as taskset or timeout.
     for index, word in enumerate(words):
         content = _content(word)
         is_elf = content.startswith(b"\x7fELF")
-        if os.path.basename(word).startswith("afl-fuzz") or (is_elf and b"__AFL_OUT_DIR" in content):
-            return _plan_afl(words[:index], words[index:], out, b"sidecar_afl_patched_v1" in content)
+        if os.path.basename(word).startswith("afl-fuzz") or (
+            is_elf and b"__AFL_OUT_DIR" in content
+        ):
+            return _plan_afl(
+                words[:index], words[index:], out, b"sidecar_afl_patched_v1" in content
+            )
         if is_elf and b"ERROR: libFuzzer: " in content:
             return _plan_libfuzzer(words[:index], words[index:], out, b"SIDECAR_TAP" in content)
     is_script = _content(words[0]).startswith(b"#!") or _INTERPRETER.fullmatch(Path(words[0]).name)
     if not is_script:
-        raise SetupError(f"{words[0]} is neither afl-fuzz nor a libFuzzer binary. Put the whole fuzzer command after `--`.")
+        raise SetupError(
+            f"{words[0]} is neither afl-fuzz nor a libFuzzer binary. "
+            "Put the whole fuzzer command after `--`."
+        )
     if not out:
-        raise SetupError(f"The output directory of {words[0]} is not known. Give it with -o, before `--`.")
+        raise SetupError(
+            f"The output directory of {words[0]} is not known. Give it with -o, before `--`."
+        )
     return Launch(list(words), out)
 
 
-def _plan_afl(launcher: Sequence[str], words: Sequence[str], out: Path | None, patched: bool) -> Launch:
+def _plan_afl(
+    launcher: Sequence[str], words: Sequence[str], out: Path | None, patched: bool
+) -> Launch:
     _require_program(words[0], "fuzzer")
     command = AflCommand.parse(words)
     if out and not command.value("o"):
@@ -139,18 +155,27 @@ def _check_afl(command: AflCommand, out: Path | None) -> None:
         raise SetupError(f"-o {out} differs from afl-fuzz's -o {their_out}. Leave ours out.")
     resuming = seeds == "-" or "AFL_AUTORESUME" in os.environ
     if not resuming and not os.path.isdir(seeds):
-        raise SetupError(f"The seed folder {seeds} does not exist. Make it, with at least one input.")
+        raise SetupError(
+            f"The seed folder {seeds} does not exist. Make it, with at least one input."
+        )
     if not command.target:
         raise SetupError("The afl-fuzz command names no target. End it with: -- ./target @@")
     if not (command.has("X") or command.has("Y")):  # Nyx takes a folder
         _require_program(command.target[0], "target")
     if is_reserved(command.instance):
-        raise SetupError(f"The instance name {command.instance} is one of ours. Choose one that does not begin with `sidecar`.")
+        raise SetupError(
+            f"The instance name {command.instance} is one of ours. "
+            "Choose one that does not begin with `sidecar`."
+        )
 
 
-def _plan_libfuzzer(launcher: Sequence[str], words: Sequence[str], out: Path | None, tapped: bool) -> Launch:
+def _plan_libfuzzer(
+    launcher: Sequence[str], words: Sequence[str], out: Path | None, tapped: bool
+) -> Launch:
     if not out:
-        raise SetupError("libFuzzer has no output directory of its own. Give one with -o, before `--`.")
+        raise SetupError(
+            "libFuzzer has no output directory of its own. Give one with -o, before `--`."
+        )
     flags = dict(word[1:].partition("=")[::2] for word in words[1:] if word.startswith("-"))
     paths = [word for word in words[1:] if not word.startswith("-")]
     if missing := [path for path in paths if not os.path.exists(path)]:
@@ -158,8 +183,10 @@ def _plan_libfuzzer(launcher: Sequence[str], words: Sequence[str], out: Path | N
     corpus = [Path(path).resolve() for path in paths if os.path.isdir(path)]
     relink = "Link it with `sidecar-cc -fsanitize=fuzzer`"
     if not tapped and not corpus:
-        raise SetupError(f"{words[0]} has no tap and no corpus folder to follow. {relink}, or give it a folder.")
-    untapped = f"{words[0]} has no tap, so only its corpus is checked. {relink} to check every new pattern."
+        raise SetupError(
+            f"{words[0]} has no tap and no corpus folder to follow. {relink}, or give it a folder."
+        )
+    untapped = f"{words[0]} has no tap, so only its corpus is checked. {relink} to check more."
     return Launch(
         words=[*launcher, *words],
         out=out,

@@ -14,7 +14,7 @@ from sidecar.model.work import Execution, Input, Status
 FORMAT_VERSION = 1
 _NAME = "fuzz-sidecar recording"
 _HEADER = msgpack.packb({"format": _NAME, "version": FORMAT_VERSION})
-_MAGIC = msgpack.packb("format") + msgpack.packb(_NAME)
+_MAGIC: bytes = msgpack.packb("format") + msgpack.packb(_NAME)
 _STATUS_NAMES = [status.name.lower() for status in Status]
 
 
@@ -25,7 +25,8 @@ def is_recording(path: Path) -> bool:
 
 def _unpacker(file: BinaryIO, path: Path) -> Any:
     unpacker = msgpack.Unpacker(file, max_buffer_size=64 << 20)
-    version = next(unpacker, {}).get("version")
+    header: dict[str, object] = next(unpacker, {})
+    version = header.get("version")
     if not isinstance(version, int) or version > FORMAT_VERSION:
         raise SetupError(
             f"{path} is a recording of format {version}, and this release reads up to "

@@ -17,7 +17,9 @@ class TappedCommands:
     resume: list[str]  # the instance itself, once it has been stopped
 
 
-def tapped_commands(instance: Instance, builds: Sequence[str], names: Collection[str]) -> TappedCommands | None:
+def tapped_commands(
+    instance: Instance, builds: Sequence[str], names: Collection[str]
+) -> TappedCommands | None:
     command = instance.command()
     if not command:
         return None
@@ -33,7 +35,7 @@ def tapped_commands(instance: Instance, builds: Sequence[str], names: Collection
             for name, value in instance.environment().items()
             if not name.startswith("AFL_CUSTOM_INFO_")  # afl-fuzz sets these itself
         },
-        add=secondary and [*run, *secondary.words()],
+        add=[*run, *secondary.words()] if secondary else None,
         resume=[*run, *command.setting("i", "-").words()],
     )
 

@@ -35,7 +35,9 @@ class Buffer:
         memory, base, first = self._memory, drain.Batch.bytes.offset, drain.Batch.entries.offset
         entries = memory[first : first + self.batch.count * drain.ENTRY.size]
         executions = []
-        for pattern, rank, offset, bits, size, status, sampled, rarity in drain.ENTRY.iter_unpack(entries):
+        for pattern, rank, offset, bits, size, status, sampled, rarity in drain.ENTRY.iter_unpack(
+            entries
+        ):
             start = base + offset + bits
             bitmap = memory[start - bits : start] if bitmaps else b""
             data = memory[start : start + size]
@@ -173,7 +175,9 @@ class Rings:
         for inode, ring in list(self._open.items()):
             with _try_lock(ring.fd) as abandoned:
                 ring.abandoned_at = (ring.abandoned_at or now) if abandoned else None
-                due = abandoned and (not linger or now - (ring.abandoned_at or now) > _LINGER_SECONDS)
+                due = abandoned and (
+                    not linger or now - (ring.abandoned_at or now) > _LINGER_SECONDS
+                )
                 if not ring.damaged and (not due or ring.visit(dial)):
                     continue
                 if ring.damaged:

@@ -23,21 +23,21 @@ class Settings(BaseModel):
     corpus: tuple[Path, ...] = ()
     artifact_prefix: str | None = None
 
-    jobs: int | None = Field(None, ge=1, le=1024)
-    cpu: float | None = Field(None, gt=0)
+    jobs: int | None = Field(default=None, ge=1, le=1024)
+    cpu: float | None = Field(default=None, gt=0)
     publish: Literal["wanted", "all"] = "wanted"
     check: Literal["new", "all"] = "new"
     spare: bool = True
     record: Path | None = None
 
     leaks: Literal["off", "queue", "all"] = "queue"
-    timeout: int = Field(2000, ge=10, le=3_600_000)  # milliseconds
-    startup_timeout: int = Field(20_000, ge=10, le=3_600_000)
-    memory: int = Field(2560, ge=16, le=1 << 30)  # MiB
+    timeout: int = Field(default=2000, ge=10, le=3_600_000)  # milliseconds
+    startup_timeout: int = Field(default=20_000, ge=10, le=3_600_000)
+    memory: int = Field(default=2560, ge=16, le=1 << 30)  # MiB
     reuse: bool = True
 
     suppress: tuple[Annotated[str, AfterValidator(_check_suppression)], ...] = ()
-    max_backlog: int = Field(4096, ge=1)  # MiB
+    max_backlog: int = Field(default=4096, ge=1)  # MiB
 
     @property
     def wants_every_execution(self) -> bool:

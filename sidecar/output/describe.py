@@ -29,7 +29,9 @@ def shell_line(words: Sequence[str], environment: Mapping[str, str] | None = Non
 def reproduce_command(evidence: Evidence, input_path: Path | None = None) -> str:
     """Shows the fault without fuzz-sidecar."""
     path = str(input_path or evidence.input)
-    line = shell_line([word.replace(INPUT_MARK, path) for word in evidence.command], evidence.options)
+    line = shell_line(
+        [word.replace(INPUT_MARK, path) for word in evidence.command], evidence.options
+    )
     by_name = any(INPUT_MARK in word for word in evidence.command)
     return line if by_name else f"{line} < {shell_word(path)}"
 
@@ -100,4 +102,6 @@ def labelled(lines: Sequence[tuple[str, str]]) -> str:
 def report_text(bug: Bug, evidence: Evidence, report: str) -> str:
     place = f" in {bug.function}" if bug.function else ""
     head = printable(f"Bug {bug.id}: {evidence.kind}{place} ({evidence.build} build)")
-    return "\n\n".join((head, labelled(facts(bug, evidence) + circumstances(bug, evidence)), report))
+    return "\n\n".join(
+        (head, labelled(facts(bug, evidence) + circumstances(bug, evidence)), report)
+    )

@@ -77,7 +77,9 @@ def write_stats(tree: TreeWriter, folder: Path, build: BuildRecord, figures: Fig
         "target_mode": "default",
         "sidecar_backlog": figures.backlog,
     }
-    tree.file(folder / "fuzzer_stats", "".join(f"{key:18}: {value}\n" for key, value in stats.items()))
+    tree.file(
+        folder / "fuzzer_stats", "".join(f"{key:18}: {value}\n" for key, value in stats.items())
+    )
 
 
 def append_plot(folder: Path, build: BuildRecord, figures: Figures) -> None:

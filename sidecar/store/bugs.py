@@ -40,7 +40,9 @@ class Replay:
 class BugWriter:
     """Every method is to be called inside a transaction."""
 
-    def __init__(self, database: Database, suppresses: Callable[[str | None, str | None], bool]) -> None:
+    def __init__(
+        self, database: Database, suppresses: Callable[[str | None, str | None], bool]
+    ) -> None:
         self._database = database
         self._execute = database.execute
         self._identities = Identities(database)
@@ -55,7 +57,8 @@ class BugWriter:
         )
         if verified := [crash.input.data for crash in crashes if crash.verified]:
             changed = self._execute(
-                "UPDATE bug_inputs SET smallest = ?1 WHERE bug = ?2 AND length(smallest) > length(?1)",
+                "UPDATE bug_inputs SET smallest = ?1 WHERE bug = ?2 AND length(smallest) > "
+                "length(?1)",
                 (min(verified, key=len), bug),
             )
             if changed.rowcount:
@@ -101,7 +104,8 @@ class BugWriter:
         if not fault.flaky and not self._execute(repeats, (bug,)).fetchone():
             # An input that shows the bug is worth more than an earlier one that may not.
             self._execute(
-                "UPDATE bug_inputs SET first = ?1, smallest = ?1 WHERE bug = ?2", (fault.input.data, bug)
+                "UPDATE bug_inputs SET first = ?1, smallest = ?1 WHERE bug = ?2",
+                (fault.input.data, bug),
             )
         details = {
             "sanitizer": report.sanitizer,
@@ -117,7 +121,8 @@ class BugWriter:
         }
         history = msgpack.packb(fault.history) if fault.history else None
         self._execute(
-            "INSERT INTO evidence (bug, build, kind, version, flaky, about, report, input, history) "
+            "INSERT INTO evidence (bug, build, kind, version, flaky, about, report, input, "
+            "history) "
             "VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9) ON CONFLICT DO UPDATE SET version = ?4, "
             "flaky = ?5, about = ?6, report = ?7, input = ?8, history = ?9, fixed = 0",
             (
@@ -188,7 +193,15 @@ class BugWriter:
             self._execute(
                 "INSERT OR IGNORE INTO stalls (build, number, kind, digest, source, report, input) "
                 "VALUES (?, ?, ?, ?, ?, ?, ?)",
-                (build, total, stall.kind, xxhash.xxh3_128_digest(data), source, stall.report, data),
+                (
+                    build,
+                    total,
+                    stall.kind,
+                    xxhash.xxh3_128_digest(data),
+                    source,
+                    stall.report,
+                    data,
+                ),
             )
 
     def set_muted(self, bug: str, muted: bool) -> None:

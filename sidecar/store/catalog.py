@@ -61,7 +61,9 @@ class Catalog:
 
     def bug(self, given: str) -> Bug:
         """By its id, or by a start of it that only one has."""
-        matches = self._select("listed AND substr(id, 1, length(?1)) = ?1", printable(given.lower()))
+        matches = self._select(
+            "listed AND substr(id, 1, length(?1)) = ?1", printable(given.lower())
+        )
         if given and len(matches) == 1:
             return matches[0]
         how_many = "more than one bug" if given and matches else "no bug"
@@ -75,8 +77,10 @@ class Catalog:
         return dict(
             self._execute(
                 "SELECT state, count(*) FROM (SELECT CASE WHEN muted OR suppressed THEN 'muted' "
-                "WHEN min(fixed) THEN 'fixed' WHEN min(fixed OR flaky) THEN 'flaky' ELSE 'open' END "
-                "AS state FROM bugs JOIN evidence ON bug = id WHERE listed GROUP BY id) GROUP BY state"
+                "WHEN min(fixed) THEN 'fixed' WHEN min(fixed OR flaky) THEN 'flaky' ELSE 'open' "
+                "END "
+                "AS state FROM bugs JOIN evidence ON bug = id WHERE listed GROUP BY id) GROUP BY "
+                "state"
             )
         )
 
@@ -132,7 +136,14 @@ class Catalog:
         ]
 
     def _evidence(
-        self, bug: str, build: str, kind: str, fixed: int, number: int | None, history: int, text: str
+        self,
+        bug: str,
+        build: str,
+        kind: str,
+        fixed: int,
+        number: int | None,
+        history: int,
+        text: str,
     ) -> Evidence:
         about = json.loads(text)
         about.update(
@@ -162,19 +173,24 @@ class Catalog:
 
     def stalls(self, *, listed: bool = True) -> list[KeptStall]:
         rows = self._execute(
-            "SELECT build, number, kind, source FROM stalls WHERE listed = ? ORDER BY rowid", (listed,)
+            "SELECT build, number, kind, source FROM stalls WHERE listed = ? ORDER BY rowid",
+            (listed,),
         )
         return [
             KeptStall(
                 *(build, number, kind, source),
-                input=self._campaign.instance(build) / "hangs" / f"id:{number:06},san:{build},kind:{kind}",
+                input=self._campaign.instance(build)
+                / "hangs"
+                / f"id:{number:06},san:{build},kind:{kind}",
                 report=self._campaign.home / "hangs" / f"{build}.{number:06}.txt",
             )
             for build, number, kind, source in rows
         ]
 
     def stalls_kept(self, build: str) -> int:
-        return int(self._execute("SELECT count(*) FROM stalls WHERE build = ?", (build,)).fetchone()[0])
+        return int(
+            self._execute("SELECT count(*) FROM stalls WHERE build = ?", (build,)).fetchone()[0]
+        )
 
     def stall_contents(self, stall: KeptStall) -> Contents:
         question = "SELECT report, input FROM stalls WHERE build = ? AND number = ?"

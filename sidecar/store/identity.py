@@ -49,7 +49,9 @@ class Identities:
         weak = signature.other_family is not None
         families = [family] if known or not weak else [signature.family, signature.other_family]
         if not weak:
-            self._execute("DELETE FROM signatures WHERE bug = ? AND weak AND family != ?", (bug, family))
+            self._execute(
+                "DELETE FROM signatures WHERE bug = ? AND weak AND family != ?", (bug, family)
+            )
         keys = filter(None, (signature.by_text, signature.by_position))
         for each, key in itertools.product(families, keys):
             self._execute(

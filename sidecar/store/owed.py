@@ -58,7 +58,9 @@ class OwedLog:
 
     def _is_new(self, data: bytes) -> bool:
         digest = xxhash.xxh3_128_digest(data)
-        return bool(self._database.execute("INSERT OR IGNORE INTO saved VALUES (?)", (digest,)).rowcount)
+        return bool(
+            self._database.execute("INSERT OR IGNORE INTO saved VALUES (?)", (digest,)).rowcount
+        )
 
     def read(self, ids: range, max_bytes: int) -> list[Input]:
         """From the start of `ids`, and at least one input."""
@@ -83,7 +85,9 @@ class OwedLog:
             return
         where, bounds = "FROM owed WHERE id >= ? AND id < ?", (ids.start, ids.stop)
         with self._database.transaction():
-            (size,) = self._database.execute(f"SELECT total(length(input)) {where}", bounds).fetchone()
+            (size,) = self._database.execute(
+                f"SELECT total(length(input)) {where}", bounds
+            ).fetchone()
             self._database.execute(f"DELETE {where}", bounds)
             self._database.count(f"freed.{lane}", len(ids))
             self._database.count("owed_bytes", -int(size) - ROW_OVERHEAD * len(ids))

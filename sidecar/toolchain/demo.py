@@ -29,7 +29,10 @@ SEED = (
 def build_commands() -> dict[str, list[str]]:
     """By the name of what each makes. They run in the demo's folder."""
     clang = find_clang()
-    for tool, found in (("clang", clang), *((t, shutil.which(t)) for t in ("afl-fuzz", "afl-clang-fast"))):
+    for tool, found in (
+        ("clang", clang),
+        *((t, shutil.which(t)) for t in ("afl-fuzz", "afl-clang-fast")),
+    ):
         if not found:
             raise SetupError(f"The demo needs {tool}. {_INSTALL}")
     sanitized = [Path(clang or "").name, "-g", "-O1", "-fno-omit-frame-pointer"]
@@ -44,7 +47,9 @@ def build_commands() -> dict[str, list[str]]:
 def prepare(folder: Path, commands: dict[str, list[str]]) -> None:
     (folder / "seeds").mkdir(parents=True, exist_ok=True)
     (folder / "seeds" / "knight.spr").write_bytes(SEED)
-    (folder / "sprite.c").write_bytes(resources.files(__package__).joinpath("sprite.c").read_bytes())
+    (folder / "sprite.c").write_bytes(
+        resources.files(__package__).joinpath("sprite.c").read_bytes()
+    )
 
     def build(command: list[str]) -> None:
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")

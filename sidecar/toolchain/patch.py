@@ -53,7 +53,8 @@ def prepare(tree: Path) -> Patch:
     known = version and (int(version[1]), int(version[2])) >= _OLDEST
     if not known or len(includes) != 1 or len(runs) != 1 or includes[0].end() > runs[0].start():
         raise SetupError(
-            f"{tree} is not a release of AFL++ that the patch knows (4.04c and later), and was left "
+            f"{tree} is not a release of AFL++ that the patch knows (4.04c and later), and was "
+            "left "
             "as it is. Stock afl-fuzz can be tapped without the patch."
         )
     folder = Path(installed_file("afl_patch"))

@@ -22,7 +22,9 @@ _MAX_REMEMBERED = 1 << 14
 STALLS_KEPT = 10  # of each kind, for each build
 
 # All of a report that its signature depends on, found without parsing it.
-_ESSENCE = re.compile(r"\+0x[0-9a-f]+\)|SUMMARY: \w+: [A-Za-z-]*|^\S+: runtime error: \w+|irect", re.M)
+_ESSENCE = re.compile(
+    r"\+0x[0-9a-f]+\)|SUMMARY: \w+: [A-Za-z-]*|^\S+: runtime error: \w+|irect", re.M
+)
 
 _Key = tuple[str, str, str | None, str]
 
@@ -101,7 +103,9 @@ class Examiner:
         checked = Checked(ran.done, ran.cpu_seconds, clean=ran.done)
         for failure in ran.failures:
             before = inputs[failure.first_in_child : failure.index]
-            self._examine(failure, _Case(inputs[failure.index], before, runner, plain, leaks), checked)
+            self._examine(
+                failure, _Case(inputs[failure.index], before, runner, plain, leaks), checked
+            )
         return checked
 
     def examine_alone(self, given: Input, runner: Runner, *, detailed: bool = True) -> list[Fault]:
@@ -112,7 +116,9 @@ class Examiner:
     def _sightings(self, failure: Failure | None) -> list[_Sighting]:
         if failure is None:
             return []
-        reports = (self._reader.symbolize(raw, failure.stderr) for raw in self._reader.raw_reports(failure))
+        reports = (
+            self._reader.symbolize(raw, failure.stderr) for raw in self._reader.raw_reports(failure)
+        )
         return [_Sighting(report, sign(report, source_lines), failure.stderr) for report in reports]
 
     def _quick_sightings(self, failure: Failure) -> list[_Sighting]:
@@ -171,7 +177,8 @@ class Examiner:
         full = self._sightings(failure)
         plain_crashes = _plain_crashes(case)
         faults = {
-            sighting.key: self._fault(sighting, case.input, 1, 1, plain_crashes) for sighting in full
+            sighting.key: self._fault(sighting, case.input, 1, 1, plain_crashes)
+            for sighting in full
         }
         aliases = {}
         for sighting in first:
@@ -181,7 +188,9 @@ class Examiner:
                 continue
             repeats = sum(self._repeats(sighting, case) for _ in range(_REPLAYS))
             fault = self._fault(sighting, case.input, _REPLAYS, repeats, plain_crashes)
-            faults[sighting.key] = replace(fault, history=_history(case.before) if fault.flaky else ())
+            faults[sighting.key] = replace(
+                fault, history=_history(case.before) if fault.flaky else ()
+            )
 
         for key, target in {**{key: key for key in faults}, **aliases}.items():
             known = self._known.get(key)
@@ -209,7 +218,16 @@ class Examiner:
             )
         severity, reason = judge(report)
         return Fault(
-            signature, report, given, replays, repeats, severity, reason, plain_crashes, (), tuple(notes)
+            signature,
+            report,
+            given,
+            replays,
+            repeats,
+            severity,
+            reason,
+            plain_crashes,
+            (),
+            tuple(notes),
         )
 
     def _confirm_stall(self, failure: Failure, case: _Case, checked: Checked) -> Failure | None:

@@ -82,7 +82,9 @@ _TRAPS = {
     23: "alignment-assumption",
     24: "non-positive-vla-index",
 }
-_FAMILY_OF |= dict.fromkeys(("invalid-shift", "invalid-shift-base", "invalid-shift-exponent"), "shift")
+_FAMILY_OF |= dict.fromkeys(
+    ("invalid-shift", "invalid-shift-base", "invalid-shift-exponent"), "shift"
+)
 _FAMILY_OF["invalid-pointer-use"] = "memory"
 
 

@@ -18,7 +18,9 @@ _RUNTIME_FUNCTION = re.compile(
 _RUNTIME_FILE = re.compile(r"/compiler-rt/|/libsanitizer/|/include/c\+\+/|/usr/include/(.*/)?bits/")
 _SYSTEM_FOLDERS = ("/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/")
 
-_CLONE = re.compile(r"(\.(part|isra|constprop|cold|lto_priv|llvm|localalias)(\.\d+)?)+$|\[abi:\w+\]")
+_CLONE = re.compile(
+    r"(\.(part|isra|constprop|cold|lto_priv|llvm|localalias)(\.\d+)?)+$|\[abi:\w+\]"
+)
 _OPERATOR = re.compile(r"operator(\(\)|\[\]|[<>=!+\-*/%&|^~,]+| [\w ]+(\[\])?)")
 _BRACKETS = re.compile(r"\([^()]*\)|<[^<>]*>|\{[^{}]*\}|\[clone [^\]]*\]")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
@@ -76,7 +78,7 @@ def is_abort_helper(frame: Frame) -> bool:
 
 
 def is_allocation_wrapper(frame: Frame) -> bool:
-    """Goes by the name's last word: xmalloc and bfd_zalloc wrap, alloc_table and free_list do not."""
+    """By the name's last word: xmalloc and bfd_zalloc wrap, alloc_table and free_list do not."""
     words = [word.lower() for word in _WORD.findall(short_name(frame.function or ""))]
     wraps = bool(words and _ALLOCATOR_WORD.fullmatch(words[-1]))
     return wraps or any(re.fullmatch("x?(m|c|re)alloc", word) for word in words)

@@ -44,7 +44,9 @@ class ReportReader:
         return reports
 
     def symbolize(self, report: Report, stderr: str = "") -> Report:
-        stacks = tuple(Stack(stack.title, self._resolve_all(stack.frames)) for stack in report.stacks)
+        stacks = tuple(
+            Stack(stack.title, self._resolve_all(stack.frames)) for stack in report.stacks
+        )
         return self._refine(replace(report, stacks=stacks), stderr)
 
     def _resolve_all(self, raw: tuple[Frame, ...]) -> tuple[Frame, ...]:
@@ -77,11 +79,13 @@ class ReportReader:
         return report
 
     def render(self, report: Report, file: str | None, line: int | None, stderr: str) -> Report:
-        """Put the symbols into the report's text, and add the source and the program's last words."""
+        """Put symbols into the report's text, and add the source and the program's last words."""
         parts = [self.render_stacks(report.text)]
         module = next((frame.module for frame in report.frames if frame.file == file), "")
         if line and (lines := source_lines(file, module)):
-            numbers = range(max(line - _CONTEXT_LINES, 1), min(line + _CONTEXT_LINES, len(lines)) + 1)
+            numbers = range(
+                max(line - _CONTEXT_LINES, 1), min(line + _CONTEXT_LINES, len(lines)) + 1
+            )
             shown = (f"{'>' if n == line else ' '} {n:5} | {lines[n - 1][:300]}" for n in numbers)
             parts.append("\n".join((f"{file}:", *shown)))
         if last_words := stderr.strip().splitlines()[-10:]:
