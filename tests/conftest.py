@@ -1,0 +1,30 @@
+import contextlib
+import os
+
+import pytest
+from hypothesis import settings
+
+pytest.register_assert_rewrite("support")
+
+from support.commands import BIN, Shell  # noqa: E402
+from support.programs import Programs  # noqa: E402
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+# The commands under test are those beside this Python, and the user's own settings stay out.
+os.environ["PATH"] = f"{BIN}{os.pathsep}{os.environ['PATH']}"
+for _name in list(os.environ):
+    if _name.startswith("AFL_") or _name.endswith("SAN_OPTIONS"):
+        del os.environ[_name]
+
+
+@pytest.fixture(scope="session")
+def programs(tmp_path_factory):
+    return Programs(tmp_path_factory.mktemp("programs"))
+
+
+@pytest.fixture
+def shell(tmp_path):
+    with contextlib.closing(Shell(tmp_path.resolve())) as shell:
+        yield shell

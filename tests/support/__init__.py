@@ -1,0 +1,1 @@
+"""What the tests share: real compilers, real fuzzers and the installed command."""

@@ -1,0 +1,58 @@
+"""Compiles the programs in tests/targets, each way once for the whole run."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+TARGETS = Path(__file__).parent.parent / "targets"
+
+_COMMON = ("-g", "-O1", "-fno-omit-frame-pointer")
+_KINDS = {
+    "plain": ("clang-19", ()),
+    "afl": ("afl-clang-fast", ()),
+    "asan": ("clang-19", ("-fsanitize=address,undefined",)),
+    "asan-only": ("clang-19", ("-fsanitize=address",)),
+    "msan": ("clang-19", ("-fsanitize=memory", "-fsanitize-memory-track-origins")),
+    "ubsan": ("clang-19", ("-fsanitize=undefined",)),
+}
+
+
+def tool(name):
+    """A missing tool fails the test. scripts/test installs them all."""
+    path = shutil.which(name)
+    assert path, f"{name} is not installed; run the tests with scripts/test"
+    return path
+
+
+def _for_cxx(compiler):
+    if compiler.startswith("afl-"):
+        return f"{compiler}++"
+    return compiler.replace("clang", "clang++").replace("gcc", "g++").replace("-cc", "-c++")
+
+
+class Programs:
+    def __init__(self, folder):
+        self._folder = folder
+
+    def build(self, source, kind, *flags, compiler=None, env=None):
+        """`source` is a name in tests/targets, or a path. Copy the result before changing it."""
+        source = TARGETS / source
+        usual, kind_flags = _KINDS[kind]
+        compiler = compiler or usual
+        if source.suffix == ".cc":
+            compiler = _for_cxx(compiler)
+        command = [tool(compiler), *_COMMON, *kind_flags, str(source), *map(str, flags), "-lm"]
+        key = hashlib.sha256(repr((command, env, source.read_bytes())).encode()).hexdigest()[:12]
+        output = self._folder / key / f"{source.stem}.{kind}"
+        if not output.exists():
+            output.parent.mkdir(exist_ok=True)
+            done = subprocess.run(
+                [*command, "-o", output],
+                env={**os.environ, "AFL_QUIET": "1", **(env or {})},
+                capture_output=True,
+                text=True,
+            )
+            assert done.returncode == 0, done.stderr
+        return output
