@@ -100,7 +100,7 @@ def plan(words: Sequence[str], out: Path | None, environment: Mapping[str, str])
         content = _content(word)
         is_elf = content.startswith(b"\x7fELF")
         if os.path.basename(word).startswith("afl-fuzz") or (
-            is_elf and b"__AFL_OUT_DIR" in content
+            is_elf and b"AFL_AUTORESUME" in content and b"fuzzer_stats" in content
         ):
             return _plan_afl(
                 words[:index], words[index:], out, b"sidecar_afl_patched_v1" in content

@@ -7,12 +7,13 @@ _SIDE = 4
 _RGB = bytes(range(0, 240, 5))
 
 
-def _png():
+def png(*, empty_chunk=False):
     def chunk(tag, body):
         return struct.pack(">I", len(body)) + tag + body + struct.pack(">I", zlib.crc32(tag + body))
 
     rows = b"".join(bytes([row]) + _RGB[row * 12 : row * 12 + 12] for row in range(_SIDE))
     header = chunk(b"IHDR", struct.pack(">IIBBBBB", _SIDE, _SIDE, 8, 2, 0, 0, 0))
+    header += chunk(b"IDAT", b"") * empty_chunk
     return b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
 
 
@@ -48,4 +49,4 @@ def _tga():
     return struct.pack("<BBBHHBHHHHBB", 0, 0, 2, 0, 0, 0, 0, 0, _SIDE, _SIDE, 24, 0) + _RGB
 
 
-SEEDS = (_png(), _bmp(), _gif(), _jpeg(), _tga(), b"P6\n4 4\n255\n" + _RGB)
+SEEDS = (png(), _bmp(), _gif(), _jpeg(), _tga(), b"P6\n4 4\n255\n" + _RGB)

@@ -1,0 +1,94 @@
+"""What is owed and what is spare. No process is started here."""
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sidecar.model.spans import Spans
+from sidecar.model.work import Execution, Input, Lane, Status
+from sidecar.selection.budget import Allowance
+from sidecar.selection.policy import RARE_EDGE, Appetite, sort_executions
+from sidecar.selection.spare import SpareQueue
+
+
+def execution(data, rank, *, rarity=255, sampled=False):
+    return Execution(data, 0, rank, Status.OK if rank else Status.TIMEOUT, sampled, rarity, b"")
+
+
+def owed(work, lane):
+    return [each.data for each in work.owed[lane]]
+
+
+def spare_in_order(executions, max_rank):
+    queue = SpareQueue()
+    queue.add(sort_executions(executions, "f", max_rank=max_rank, check_all=False).spare)
+    return [each.data for _, each in queue.take(100)]
+
+
+def test_rank_one_is_owed_and_goes_first_if_it_hits_a_rare_edge():
+    executions = [execution(b"common", 1), execution(b"rare", 1, rarity=RARE_EDGE - 1)]
+    work = sort_executions([*executions, execution(b"again", 2)], "f", max_rank=1, check_all=False)
+    assert (owed(work, Lane.RARE), owed(work, Lane.REST)) == ([b"rare"], [b"common"])
+    assert work.patterns == 2 and not work.spare
+
+
+def test_spare_work_goes_by_rank_with_timeouts_last():
+    executions = [
+        execution(b"timeout", 0),
+        execution(b"100", 100),
+        execution(b"sample", 5000, sampled=True),
+        execution(b"unwanted", 5000),
+        execution(b"2", 2),
+    ]
+    assert spare_in_order(executions, max_rank=128) == [b"2", b"sample", b"100", b"timeout"]
+
+
+def test_calibration_is_no_spare_work():
+    assert spare_in_order([execution(b"same", rank) for rank in range(1, 8)], max_rank=8) == []
+
+
+def test_check_all_owes_everything():
+    executions = [execution(b"a", 1), execution(b"a", 2), execution(b"b", 0)]
+    work = sort_executions(executions, "f", max_rank=1, check_all=True)
+    assert owed(work, Lane.REST) == [b"a", b"a", b"b"] and work.patterns == 1
+
+
+def test_a_full_spare_queue_sheds_its_highest_ranks():
+    queue, large = SpareQueue(), bytes(1 << 20)
+    queue.add([(9, Input(large, "high"))] * 100)
+    queue.add([(2, Input(large, "low"))] * 10)
+    assert queue.shed == 110 - len(queue) > 0
+    assert [each.source for _, each in queue.take(10)] == ["low"] * 10
+
+
+def test_appetite_grows_on_an_idle_machine_and_vanishes_on_a_full_one():
+    appetite = Appetite()
+    for _ in range(30):
+        appetite = appetite.adjusted(has_idle_cpu=True, queued_seconds=0)
+    assert appetite.sample == 1
+    for _ in range(30):
+        appetite = appetite.adjusted(has_idle_cpu=False, queued_seconds=1)
+    assert (appetite.max_rank, appetite.sample) == (1, 0)
+
+
+def test_an_overdrawn_allowance_is_paid_back_and_idle_time_is_not_saved_up():
+    allowance = Allowance()
+    for _ in range(1000):
+        allowance.accrue(0.5, 0.1)
+    allowance.spend(1)
+    allowance.accrue(0.5, 1)
+    assert not allowance
+    allowance.accrue(0.5, 1)
+    assert allowance
+
+
+_RANGES = st.builds(range, st.integers(0, 40), st.integers(0, 40))
+
+
+@given(st.lists(_RANGES), _RANGES.filter(len))
+def test_spans_behave_as_a_set_of_ids(batches, within):
+    spans, done = Spans().plus(*batches), {number for batch in batches for number in batch}
+    missing = [number for number in within if number not in done]
+    gap = spans.first_gap(within)
+    assert spans.missing(within) == len(missing)
+    assert list(gap) == missing[: len(gap)] and gap.stop not in missing
+    assert bool(gap) == bool(missing)
