@@ -60,7 +60,8 @@ static int claim_slot(struct sc_producer *producer, int fd, const struct sc_orig
   }
   bool ours = found.magic == SC_RING_MAGIC && sc_ring_fits(&found, (uint64_t)file.st_size) &&
               !memcmp(&found.origin, origin, sizeof *origin);
-  return ours ? map_ring(producer, fd, found.capacity) : TRY_NEXT_SLOT;
+  // An error would have the ring unlinked, with records that may be unread.
+  return ours && !map_ring(producer, fd, found.capacity) ? 0 : TRY_NEXT_SLOT;
 }
 
 int sc_producer_claim(struct sc_producer *producer, const char *campaign,

@@ -13,13 +13,18 @@
 #define SMALL_CAPACITY (2u << 20)  // for a cramped /dev/shm, such as a container's
 #define UPKEEP_MS 1000
 
+struct publication {
+  uint64_t input_hash;
+  uint32_t rank, epoch;
+};
+
 struct sc_tap {
   struct sc_producer producer;
   struct sc_pattern pattern;
   bool pattern_valid, complained;
   uint64_t upkeep_due_ms;
   uint64_t random;
-  uint64_t last_input;  // hash of the input last published
+  struct publication last;  // to this ring
   uint64_t capacity;
   struct sc_dial first_dial;
   struct sc_origin origin;
@@ -66,6 +71,7 @@ static uint64_t identify(const char *path) {
 }
 
 static void claim(struct sc_tap *tap) {
+  tap->last = (struct publication){0};
   int error = sc_producer_claim(&tap->producer, tap->campaign, &tap->origin, tap->capacity,
                                 tap->first_dial);
   if (error == ENOSPC && tap->capacity > SMALL_CAPACITY) {
@@ -132,9 +138,11 @@ static bool by_chance(struct sc_tap *tap, uint32_t share) {
   return tap->random >> 32 < share;
 }
 
-// Calibration runs one input several times in a row.
-static bool repeats_last_input(struct sc_tap *tap, uint64_t input_hash) {
-  return input_hash == tap->last_input && tap->producer.ring->dial.max_rank != SC_EVERY_RANK;
+// Calibration runs one input several times in a row. But a spare record may be shed, so it does not
+// stand in for an owed one, as when a run times out and its second try finishes.
+static bool repeats(struct publication last, struct publication next) {
+  return next.input_hash == last.input_hash && next.epoch == last.epoch &&
+         (next.rank != 1 || last.rank == 1);
 }
 
 enum verdict { PUBLISHED, NOT_WANTED, REPEATED, NO_ROOM };
@@ -146,8 +154,8 @@ static enum verdict publish(struct sc_tap *tap, const void *input, size_t size, 
   bool wanted = (rank ? rank : 2) <= dial->max_rank;
   if (!wanted && !by_chance(tap, dial->sample)) return NOT_WANTED;
 
-  uint64_t input_hash = tap->pattern.kernel->hash(input, size);
-  if (repeats_last_input(tap, input_hash)) return REPEATED;
+  struct publication next = {tap->pattern.kernel->hash(input, size), rank, dial->epoch};
+  if (dial->max_rank != SC_EVERY_RANK && repeats(tap->last, next)) return REPEATED;
   struct sc_record record = {.pattern = tap->pattern.hash,
                              .rank = rank,
                              .bitmap_size = (uint32_t)(tap->pattern.words * sizeof(uint64_t)),
@@ -155,7 +163,7 @@ static enum verdict publish(struct sc_tap *tap, const void *input, size_t size, 
                              .status = (uint16_t)status,
                              .sampled = !wanted};
   if (!sc_producer_append(&tap->producer, &record, tap->pattern.bits, input)) return NO_ROOM;
-  tap->last_input = input_hash;
+  tap->last = next;
   return PUBLISHED;
 }
 

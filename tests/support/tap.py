@@ -86,9 +86,6 @@ class Tap:
     def offer(self, data, status=Status.OK):
         library().sc_tap_offer(self._tap, data, len(data), status)
 
-    def offer_at(self, address, size):
-        library().sc_tap_offer(self._tap, address, size, Status.OK)
-
     def run(self, data, edges, status=Status.OK):
         """One execution. `edges` are numbers from 1 to MAP_SIZE - 1."""
         self.take(counters_of(edges))
