@@ -1,9 +1,12 @@
 """A recording: every execution of a campaign, as a stream of msgpack maps. docs/ has the format."""
 
+import contextlib
+import fcntl
+import itertools
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import msgpack
 
@@ -23,32 +26,40 @@ def is_recording(path: Path) -> bool:
         return file.read(1 + len(_MAGIC))[1:] == _MAGIC
 
 
-def _unpacker(file: BinaryIO, path: Path) -> Any:
-    unpacker = msgpack.Unpacker(file, max_buffer_size=64 << 20)
-    header: dict[str, object] = next(unpacker, {})
-    version = header.get("version")
-    if not isinstance(version, int) or version > FORMAT_VERSION:
-        raise SetupError(
-            f"{path} is a recording of format {version}, and this release reads up to "
-            f"{FORMAT_VERSION}. Upgrade fuzz-sidecar."
-        )
-    return unpacker
-
-
 def _damaged(path: Path) -> SetupError:
     return SetupError(f"The recording {path} is damaged. It was left as it is; use another file.")
 
 
-def read_records(path: Path) -> Iterator[dict[str, Any]]:
-    """A last record that a kill cut short is left out."""
+def _check_header(header: object, path: Path) -> None:
+    version = header.get("version") if isinstance(header, dict) else None
+    if not isinstance(version, int):
+        raise _damaged(path)
+    if version > FORMAT_VERSION:
+        raise SetupError(
+            f"{path} is a recording of format {version}, and this release reads up to "
+            f"{FORMAT_VERSION}. Upgrade fuzz-sidecar."
+        )
+
+
+def _maps(path: Path) -> Iterator[tuple[dict[str, Any], int]]:
+    """The header, then each whole record, with the offset at which it ends."""
     with path.open("rb") as file:
+        unpacker = msgpack.Unpacker(file, max_buffer_size=64 << 20)
         try:
-            for record in _unpacker(file, path):
+            header: dict[str, Any] = next(unpacker, {})
+            _check_header(header, path)
+            yield header, unpacker.tell()
+            for record in unpacker:
                 if not isinstance(record, dict) or not isinstance(record.get("input"), bytes):
                     raise _damaged(path)
-                yield record
+                yield record, unpacker.tell()
         except (ValueError, msgpack.UnpackException) as error:
             raise _damaged(path) from error
+
+
+def read_records(path: Path) -> Iterator[dict[str, Any]]:
+    """A last record that a kill cut short is left out."""
+    return (record for record, _ in itertools.islice(_maps(path), 1, None))
 
 
 def read_inputs(path: Path) -> Iterator[Input]:
@@ -57,19 +68,11 @@ def read_inputs(path: Path) -> Iterator[Input]:
 
 
 def _whole_length(path: Path) -> int:
-    if not path.exists() or not path.stat().st_size:
+    if not path.stat().st_size:
         return 0
     if not is_recording(path):
         raise SetupError(f"{path} exists and is not a recording. Give --record another file.")
-    with path.open("rb") as file:
-        try:
-            unpacker = _unpacker(file, path)
-            length = unpacker.tell()
-            for _ in unpacker:
-                length = unpacker.tell()
-        except (ValueError, msgpack.UnpackException) as error:
-            raise _damaged(path) from error
-        return int(length)
+    return max(end for _, end in _maps(path))
 
 
 class Recorder:
@@ -77,11 +80,20 @@ class Recorder:
 
     def __init__(self, path: Path) -> None:
         try:
-            self._length = _whole_length(path)
-            self._fd = os.open(path, os.O_WRONLY | os.O_CREAT, 0o666)
-            os.ftruncate(self._fd, self._length)
-            if not self._length:
-                self._write(_HEADER)
+            with contextlib.ExitStack() as undo:
+                # O_NONBLOCK, or a FIFO would hang the daemon here.
+                self._fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_NONBLOCK, 0o666)
+                undo.callback(self.close)
+                fcntl.flock(self._fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                self._length = _whole_length(path)
+                os.ftruncate(self._fd, self._length)
+                if not self._length:
+                    self._write(_HEADER)
+                undo.pop_all()
+        except BlockingIOError as error:
+            raise SetupError(
+                f"Another campaign is recording to {path}. Give --record another file."
+            ) from error
         except OSError as error:
             raise SetupError(
                 f"Cannot record to {path}: {error.strerror}. Give --record another file."
