@@ -1,0 +1,49 @@
+"""python -m benchmarks [--full] [NAME...]"""
+
+import importlib
+import json
+import platform
+import re
+from pathlib import Path
+
+import click
+
+from benchmarks.bench import Bench
+from sidecar.model.errors import SetupError
+from sidecar.selection.budget import usable_cores
+
+NAMES = ("tap", "reuse")
+
+
+def _hardware() -> str:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return f"{usable_cores():g} cores of {model[1] if model else platform.machine()}"
+
+
+@click.command()
+@click.argument("names", nargs=-1, type=click.Choice(NAMES))
+@click.option("--full", is_flag=True, help="More and longer trials.")
+@click.option(
+    "--work",
+    type=click.Path(path_type=Path),
+    default="build/benchmarks",
+    show_default=True,
+    help="Where builds are kept and results written.",
+)
+def main(names: tuple[str, ...], full: bool, work: Path) -> None:
+    """Run the benchmarks that are named, or all. Nothing else should be running."""
+    print(_hardware())
+    for name in names or NAMES:
+        module = importlib.import_module(f"benchmarks.{name}")
+        print(f"\n{name}: {module.__doc__}".partition("\n\n")[0], flush=True)
+        bench = Bench(work.resolve(), full)
+        try:
+            module.measure(bench)
+        except SetupError as error:
+            raise click.ClickException(str(error)) from error
+        results = {"hardware": _hardware(), "full": full, "figures": bench.figures}
+        (work / f"{name}.json").write_text(json.dumps(results, indent=1))
+
+
+if __name__ == "__main__":
+    main()
