@@ -29,7 +29,7 @@ struct mutator {
   struct sc_bytes input;
 
   // Where something after us may change the input, it is read from where the target got it.
-  bool read_back;
+  bool read_back, shares_input;
   struct sc_segment shared_input;
   char input_path[PATH_MAX];
 
@@ -66,7 +66,6 @@ static bool input_changes_after_us(void) {
 }
 
 static void find_delivery(struct mutator *mutator) {
-  // afl-fuzz unsets the variable if the target declines shared-memory input.
   mutator->shared_input = sc_afl_attach("__AFL_SHM_FUZZ_ID", false);
   const char *file = sc_afl_option('f'), *extension = sc_afl_option('e');
   const char *folder = getenv("AFL_TMPDIR") ? getenv("AFL_TMPDIR") : getenv("__AFL_OUT_DIR");
@@ -80,9 +79,14 @@ static void find_delivery(struct mutator *mutator) {
 
 static bool read_delivered(struct mutator *mutator) {
   struct sc_segment shared = mutator->shared_input;
-  if (!shared.base) return sc_bytes_read(&mutator->input, mutator->input_path);
-  uint32_t size;
-  memcpy(&size, shared.base, sizeof size);
+  uint32_t size = 0;
+  if (shared.base) memcpy(&size, shared.base, sizeof size);
+  // afl-fuzz keeps the segment even if the target declines it, but then never writes there.
+  if (size) mutator->shares_input = true;
+  if (!mutator->shares_input) {
+    // The file stays empty where a user's library delivers the input.
+    return sc_bytes_read(&mutator->input, mutator->input_path) && mutator->input.size;
+  }
   return size <= shared.size - sizeof size &&
          sc_bytes_copy(&mutator->input, shared.base + sizeof size, size);
 }
