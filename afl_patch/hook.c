@@ -15,3 +15,4 @@ static inline void sidecar_ran(afl_forkserver_t *server, int fuzzed_binary, int 
   sidecar_input = NULL;
 }
 #define afl_fsrv_write_to_testcase(server, data, size) afl_fsrv_write_to_testcase(server, sidecar_input = (u8 *)(data), sidecar_size = (size))
+#define afl_custom_fuzz_send(state, data, size) afl_custom_fuzz_send(state, sidecar_input = (u8 *)(data), sidecar_size = (size))

@@ -19,6 +19,7 @@ _INCLUDE = re.compile(r'^#\s*include\s+"afl-fuzz\.h".*\n', re.MULTILINE)
 _RUN = re.compile(r"(\w+)\s*=\s*afl_fsrv_run_target\s*\(\s*fsrv\s*,[^;]*\bafl\b[^;]*;.*\n")
 _VERSION = re.compile(r'#\s*define\s+VERSION\s+"\+\+(\d+)\.(\d+)')
 _OLDEST = (4, 4)
+_NO_NEWLINE = "\n\\ No newline at end of file\n"
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,8 @@ class Patch:
 
     def diff(self) -> str:
         before, after = (re.findall(r".*\n|.+", text) for text in (self.before, self.after))
-        return "".join(difflib.unified_diff(before, after, f"a/{FILE}", f"b/{FILE}"))
+        lines = difflib.unified_diff(before, after, f"a/{FILE}", f"b/{FILE}")
+        return "".join(line if line.endswith("\n") else line + _NO_NEWLINE for line in lines)
 
 
 def _read(path: Path, tree: Path) -> str:
@@ -54,8 +56,7 @@ def prepare(tree: Path) -> Patch:
     if not known or len(includes) != 1 or len(runs) != 1 or includes[0].end() > runs[0].start():
         raise SetupError(
             f"{tree} is not a release of AFL++ that the patch knows (4.04c and later), and was "
-            "left "
-            "as it is. Stock afl-fuzz can be tapped without the patch."
+            "left as it is. Stock afl-fuzz can be tapped without the patch."
         )
     folder = Path(installed_file("afl_patch"))
     hook = (folder / "hook.c").read_text()
