@@ -48,7 +48,10 @@ def test_maps_stay_with_their_inputs_through_trims_crashes_and_timeouts(shell, p
 
 def test_maps_stay_with_their_inputs_in_persistent_mode_and_around_cmplog_runs(shell, programs):
     target, cmplog = build_with_cmplog(programs, "afl-fuzz")
-    runs = fuzz(shell, programs, "afl-fuzz", "-c", cmplog, "--", target, executions=10_000)
+    # Before post_run, afl-fuzz has wiped the signs of its first CmpLog run when the tap looks.
+    missed = int(version_of("afl-fuzz") < FIRST_WITH_POST_RUN)
+    command = ("afl-fuzz", "-c", cmplog, "--", target)
+    runs = fuzz(shell, programs, *command, executions=10_000, cmplog_runs=missed)
     assert_paired(shell, runs)
 
 

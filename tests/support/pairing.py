@@ -13,6 +13,7 @@ from sidecar.ingest.recording import read_records
 from support.programs import tool
 
 SEEDS = (b"a seed that is long enough for some trimming to be done", b"another one, as long or so")
+CMPLOG_EDGES = set(range(192, 256))
 FATES = ("ok", "crash", "timeout")
 
 
@@ -36,6 +37,11 @@ def edges_of(data):
     return {128 + data[0] % 32, 160 + data[-1] % 32}
 
 
+def edges_in(record):
+    bits = int.from_bytes(record["bitmap"], "little")
+    return {edge for edge in range(128, 256) if bits >> edge & 1}
+
+
 @dataclass
 class Run:
     data: bytes  # what the target received
@@ -56,10 +62,11 @@ def read_journal(path):
         yield content[offset - size : offset], FATES[fate]
 
 
-def fuzz(shell, programs, *command, hangs=False, executions=2000, env=None):
+def fuzz(shell, programs, *command, hangs=False, executions=2000, cmplog_runs=0, env=None):
     """`command` is afl-fuzz, its further options, `--` and the target. Returns the runs.
 
-    Asserts that the tap published exactly the inputs that the target received, in their order.
+    Asserts that the tap published exactly the inputs that the target received, in their order,
+    and at most `cmplog_runs` runs of the CmpLog build.
     """
     shell.files("seeds", *SEEDS)
     shell.files("hangs", *[b""] * 3 * hangs)
@@ -71,7 +78,9 @@ def fuzz(shell, programs, *command, hangs=False, executions=2000, env=None):
         *(*command[:split], *options, *command[split:]),
         env={"AFL_HANG_TMOUT": "450", **(env or {})},
     )
-    records = list(read_records(shell.folder / "recording"))
+    published = list(read_records(shell.folder / "recording"))
+    records = [record for record in published if not edges_in(record) & CMPLOG_EDGES]
+    assert len(published) - len(records) <= cmplog_runs
     journal = list(read_journal(shell.folder / "journal"))
     # afl-fuzz cuts its last run short, at any point.
     count = max(len(journal), len(records)) - 1
@@ -81,9 +90,7 @@ def fuzz(shell, programs, *command, hangs=False, executions=2000, env=None):
     runs = []
     for record, (data, fate) in zip(records[:count], journal, strict=False):
         assert record["pattern"] == xxhash.xxh3_64_intdigest(record["bitmap"])
-        bits = int.from_bytes(record["bitmap"], "little")
-        edges = {edge for edge in range(128, 256) if bits >> edge & 1}
-        runs.append(Run(data, fate, record["status"], edges))
+        runs.append(Run(data, fate, record["status"], edges_in(record)))
     return runs
 
 
