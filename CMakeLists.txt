@@ -23,6 +23,7 @@ add_link_options(-Wl,-z,now -Wl,-z,defs)
 
 add_library(sidecar-tap MODULE
   native/tap/afl_host.c native/tap/afl_map.c native/tap/afl_mutator.c native/tap/afl_patched.c
+  native/tap/counters.c native/tap/libfuzzer.c
   native/tap/kernel.c native/tap/pattern.c native/tap/producer.c native/tap/tap.c)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   target_sources(sidecar-tap PRIVATE native/tap/kernel_avx2.c)
@@ -38,6 +39,13 @@ add_library(sidecar-shim MODULE
   native/shim/runtime.c native/shim/server.c native/shim/watch.c)
 # The sanitizers' fast unwinder has to get through the shim's frames.
 target_compile_options(sidecar-shim PRIVATE -fno-omit-frame-pointer)
+
+# What sidecar-cc links into the user's programs.
+foreach(part build_tools libfuzzer_wrap)
+  add_library(${part} OBJECT native/link/${part}.c)
+  target_compile_options(${part} PRIVATE -fno-omit-frame-pointer -fno-lto)
+  install(FILES $<TARGET_OBJECTS:${part}> DESTINATION sidecar/_files RENAME ${part}.o)
+endforeach()
 
 install(TARGETS sidecar-tap sidecar-drain sidecar-shim DESTINATION sidecar/_files)
 install(DIRECTORY afl_patch DESTINATION sidecar/_files)

@@ -8,6 +8,8 @@ from sidecar.model.errors import SetupError
 TAP = "libsidecar-tap.so"
 DRAIN = "libsidecar-drain.so"
 SHIM = "libsidecar-shim.so"
+LIBFUZZER_WRAP = "libfuzzer_wrap.o"
+BUILD_TOOLS = "build_tools.o"
 
 
 def installed_file(name: str) -> str:

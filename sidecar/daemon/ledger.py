@@ -26,11 +26,12 @@ class Ledger:
         self.tree = TreeWriter(campaign.out, campaign.scratch)
         self._started: float = database.fact("started") or time.time()
         database.set_fact("started", self._started)
+        self.artifact_prefixes: set[str] = set()  # libFuzzer's
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
         self.writer = BugWriter(self._database, settings.suppresses)
-        self._artifact_prefix = settings.artifact_prefix
+        self.artifact_prefixes.update(filter(None, [settings.artifact_prefix]))
 
     def record(self, witness: Witness, checked: Checked) -> dict[str, list[Crash]]:
         """Returns the crashes by bug."""
@@ -46,7 +47,7 @@ class Ledger:
         return by_bug
 
     def write_files(self) -> None:
-        write_evidence(self.catalog, self.tree, self._artifact_prefix)
+        write_evidence(self.catalog, self.tree, self.artifact_prefixes)
 
     def figures(self, build: BuildRecord, rate: float) -> Figures:
         held = OwedLog(self._database).held()

@@ -280,6 +280,7 @@ class Daemon:
             return {"error": f"{who} has other builds: {flags}. Give the same, or stop it first."}
         peer.joined, self._client_due = True, 0
         self._intake.follower.follow(map(Path, request["corpus"]), request["artifact_prefix"])
+        self._ledger.artifact_prefixes.update(filter(None, [request["artifact_prefix"]]))
         suspended = [station.record.suspended for station in self._roster]
         return {
             "pid": os.getpid(),

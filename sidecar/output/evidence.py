@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Collection
 from pathlib import Path
 
 import structlog
@@ -14,15 +15,15 @@ from sidecar.store.catalog import Catalog
 log = structlog.get_logger()
 
 
-def write_evidence(catalog: Catalog, tree: TreeWriter, artifact_prefix: str | None) -> None:
+def write_evidence(catalog: Catalog, tree: TreeWriter, artifact_prefixes: Collection[str]) -> None:
     for bug in catalog.unwritten():
         first, smallest = catalog.inputs(bug)
         tree.file(bug.input, first)
         tree.file(bug.smallest_input, smallest)
         for evidence in bug.evidence:
             data = _write_piece(catalog, tree, bug, evidence)
-            if artifact_prefix and evidence.crash_file:
-                _write_artifact(artifact_prefix, evidence, data)
+            for prefix in artifact_prefixes if evidence.crash_file else ():
+                _write_artifact(prefix, evidence, data)
         catalog.mark_written(bug)
     for stall in catalog.stalls(listed=False):
         contents = catalog.stall_contents(stall)

@@ -15,6 +15,7 @@ _KINDS = {
     "asan": ("clang-19", ("-fsanitize=address,undefined",)),
     "asan-only": ("clang-19", ("-fsanitize=address",)),
     "msan": ("clang-19", ("-fsanitize=memory", "-fsanitize-memory-track-origins")),
+    "libfuzzer": ("sidecar-cc", ("-DHARNESS", "-fsanitize=fuzzer")),
     "ubsan": ("clang-19", ("-fsanitize=undefined",)),
 }
 

@@ -1,0 +1,113 @@
+"""sidecar-cc and sidecar-c++: the compiler, with the flags of the build that SIDECAR_BUILD names.
+
+It runs thousands of times in a build, so it imports only the standard library, and little of that.
+"""
+
+import os
+import sys
+
+from sidecar.bindings.files import BUILD_TOOLS, LIBFUZZER_WRAP, installed_file
+from sidecar.model.errors import SetupError
+from sidecar.toolchain.compilers import find_clang
+from sidecar.toolchain.invocation import Invocation
+
+_SANITIZERS = {
+    "plain": (),
+    "asan": ("-fsanitize=address,undefined",),
+    "msan": ("-fsanitize=memory", "-fsanitize-memory-track-origins=1"),
+    "ubsan": ("-fsanitize=undefined",),
+}
+_DEBUGGABLE = ("-g", "-fno-omit-frame-pointer")
+# These only steer libFuzzer's mutations, and would make each check several times as dear.
+_NO_STEERING = "-fno-sanitize-coverage=trace-cmp,indirect-calls,stack-depth"
+# Stripping hides the harness and its lines, and clang leaves the runtime out of a library.
+_UNFIT = ("-s", "-Wl,-s", "-Wl,--strip-all", "-Wl,--no-undefined", "-Wl,-z,defs")
+
+
+def tap_link_flags() -> list[str]:
+    return ["-Wl,--wrap=LLVMFuzzerTestOneInput", "-Xlinker", installed_file(LIBFUZZER_WRAP)]
+
+
+def _compiler(cxx: bool) -> str:
+    variable = "SIDECAR_CXX" if cxx else "SIDECAR_CC"
+    compiler = os.environ.get(variable) or find_clang(cxx=cxx)
+    if not compiler:
+        raise SetupError(
+            f"clang was not found. Install clang-19, or name a compiler in {variable}."
+        )
+    if os.path.basename(compiler) in ("sidecar-cc", "sidecar-c++"):
+        raise SetupError(f"{variable} is {compiler} itself. Name the real compiler, or unset it.")
+    return compiler
+
+
+def _sanitizer_flags() -> tuple[str, ...]:
+    name = os.environ.get("SIDECAR_BUILD") or "plain"
+    if name not in _SANITIZERS:
+        raise SetupError(f"SIDECAR_BUILD is {name}. Set it to one of {', '.join(_SANITIZERS)}.")
+    return _SANITIZERS[name]
+
+
+def command_for(compiler: str, call: Invocation, sanitizers: tuple[str, ...]) -> list[str]:
+    name = os.path.basename(compiler)
+    is_clang = "clang" in name or name in ("afl-cc", "afl-c++")
+    first: list[str] = []
+    words, last = call.words, [*_DEBUGGABLE, *sanitizers]
+    if sanitizers:
+        words = [word for word in words if word not in _UNFIT]
+        # The checked variants of libc's functions go around the sanitizers' interceptors.
+        last.append("-Wp,-U_FORTIFY_SOURCE")
+    if sanitizers and call.uses_libfuzzer:
+        last.append(_NO_STEERING)
+    if call.links_program and any("address" in flag for flag in sanitizers):
+        first += ("-Xlinker", installed_file(BUILD_TOOLS))
+    # First, so that a harness in a static library is still found. afl-cc has a driver of its own.
+    if call.links_libfuzzer and not name.startswith("afl-"):
+        first += tap_link_flags()
+    return [compiler, *first, *words, *last, *("-Qunused-arguments",) * is_clang]
+
+
+def _probe_links_plain(command: list[str]) -> int | None:
+    """Its exit status, or None if it needs the runtime for a library that was built sanitized."""
+    import re
+    import subprocess
+
+    done = subprocess.run(command, stderr=subprocess.PIPE)
+    if done.returncode and re.search(rb"undefined .*__(a|m|ub)san_", done.stderr):
+        return None
+    sys.stderr.buffer.write(done.stderr)
+    return done.returncode
+
+
+def _run(cxx: bool) -> int:
+    if sys.argv[1:] == ["--print-tap-flags"]:
+        import shlex
+
+        print(shlex.join(tap_link_flags()))
+        return 0
+    compiler, sanitizers, call = _compiler(cxx), _sanitizer_flags(), Invocation(sys.argv[1:])
+    command = [compiler, *call.words]
+    try:
+        # Sanitized, a probe leaks or misjudges the stack, and the build would run other code.
+        if call.is_probe and call.links_program and sanitizers:
+            if (status := _probe_links_plain(command)) is not None:
+                return status
+            command = command_for(compiler, call, sanitizers)
+        elif call.has_inputs and not call.is_probe:
+            command = command_for(compiler, call, sanitizers)
+        os.execvp(compiler, command)
+    except OSError as error:
+        raise SetupError(f"{compiler} cannot be run: {error.strerror}. Install it.") from error
+
+
+def cc(*, cxx: bool = False) -> int:
+    try:
+        return _run(cxx)
+    except SetupError as error:
+        from sidecar.model.text import printable
+
+        print(f"sidecar-{'c++' if cxx else 'cc'}: {printable(str(error))}", file=sys.stderr)
+        return 2
+
+
+def cxx() -> int:
+    return cc(cxx=True)
