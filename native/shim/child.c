@@ -1,5 +1,4 @@
 // A forked child: runs inputs, notes the reports that each one causes, and leaves quickly.
-#include <link.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -80,12 +79,10 @@ void sc_next_input(void) {
   if (retire) sc_exit(0);
 }
 
-static void *in_executable(uint64_t address) { return (void *)(_r_debug.r_map->l_addr + address); }
-
 void sc_call_initialize(void) {
   if (!sc_shim.setup.initialize) return;
   int (*initialize)(int *, char ***) =
-      (int (*)(int *, char ***))in_executable(sc_shim.setup.initialize);
+      (int (*)(int *, char ***))sc_in_executable(sc_shim.setup.initialize);
   sc_runtime_define_arguments(2);
   initialize(&sc_shim.argc, &sc_shim.argv);
 }
@@ -93,7 +90,7 @@ void sc_call_initialize(void) {
 // Not inlined, so that no pointer to the input outlives the call and hides a leak.
 __attribute__((noinline)) static void run_one(uint32_t index) {
   int (*harness)(const uint8_t *, size_t) =
-      (int (*)(const uint8_t *, size_t))in_executable(sc_shim.setup.harness);
+      (int (*)(const uint8_t *, size_t))sc_in_executable(sc_shim.setup.harness);
   size_t size;
   const uint8_t *input = sc_input(index, &size);
   // Exactly the input's size, so that a read past its end is caught.

@@ -1,10 +1,16 @@
 // The sanitizer runtimes' public interface, found by name since any of it may be absent.
 #include <dlfcn.h>
+#include <link.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "shim/shim.h"
 
 #define FIND(member, library, name) (*(void **)&runtime.member = dlsym(library, name))
+#define FIND_ANYWHERE(member, name) \
+  (*(void **)&runtime.member =      \
+       sc_shim.setup.member ? sc_in_executable(sc_shim.setup.member) : dlsym(RTLD_DEFAULT, name))
 
 static struct {
   void (*set_report_fd)(void *);
@@ -15,21 +21,43 @@ static struct {
   void (*poison)(const volatile void *, size_t);
   size_t (*allocated_bytes)(void);
   int (*leak_check)(void);
+  void (*ubsan_handler)(void *);
 } runtime;
 
+void *sc_in_executable(uint64_t address) { return (void *)(_r_debug.r_map->l_addr + address); }
+
+// gcc's UBSan starts at its first report, and then closes the descriptor that it was given and goes
+// back to standard error. So its first report is one of ours, which nobody sees.
+static void start_ubsan(void) {
+  static struct {
+    struct {
+      const char *file;
+      uint32_t line, column;
+    } place, attribute_place;
+    int argument;
+  } null_argument = {.place = {"sidecar", 1, 1}};
+  int saved = dup(STDERR_FILENO);
+  dup2(STDOUT_FILENO, STDERR_FILENO);
+  runtime.ubsan_handler(&null_argument);
+  dup2(saved, STDERR_FILENO);
+  syscall(SYS_close, saved);
+}
+
 void sc_runtime_find(void) {
-  FIND(set_report_fd, RTLD_DEFAULT, "__sanitizer_set_report_fd");
+  FIND_ANYWHERE(set_report_fd, "__sanitizer_set_report_fd");
   FIND(disable_checks, RTLD_DEFAULT, "__msan_scoped_disable_interceptor_checks");
   FIND(enable_checks, RTLD_DEFAULT, "__msan_scoped_enable_interceptor_checks");
   FIND(unpoison, RTLD_DEFAULT, "__msan_unpoison");
   FIND(unpoison_param, RTLD_DEFAULT, "__msan_unpoison_param");
-  FIND(poison, RTLD_DEFAULT, "__asan_poison_memory_region");
-  FIND(allocated_bytes, RTLD_DEFAULT, "__sanitizer_get_current_allocated_bytes");
-  FIND(leak_check, RTLD_DEFAULT, "__lsan_do_recoverable_leak_check");
+  FIND_ANYWHERE(poison, "__asan_poison_memory_region");
+  FIND_ANYWHERE(allocated_bytes, "__sanitizer_get_current_allocated_bytes");
+  FIND_ANYWHERE(leak_check, "__lsan_do_recoverable_leak_check");
   // gcc links ASan and UBSan as two libraries, each with a report file of its own.
   void *gcc_ubsan = dlopen("libubsan.so.1", RTLD_LAZY | RTLD_NOLOAD);
   if (gcc_ubsan) FIND(set_gcc_ubsan_report_fd, gcc_ubsan, "__sanitizer_set_report_fd");
+  FIND_ANYWHERE(ubsan_handler, "__ubsan_handle_nonnull_arg");
   dlerror();
+  if (runtime.ubsan_handler) start_ubsan();
 }
 
 // The runtime ties the descriptor to a pid, so each new process has to do this.

@@ -141,6 +141,7 @@ void sc_serve(void) {
   sc_catch_fatal_signals();
   step_back();
   contain();
+  sc_spare_helpers();
   sc_shim.shared->threads = count_threads();
   threaded = sc_shim.shared->threads > 1;
   prctl(PR_SET_PDEATHSIG, 0);  // from here on we outlive the daemon long enough to clean up

@@ -36,6 +36,7 @@ struct sc_watched {
   uint64_t cpu_us;
 };
 struct sc_watched sc_watch(pid_t child, int child_signals);
+void sc_spare_helpers(void);  // the processes that start-up has left running are no child's
 
 // child.c
 void sc_child_prepare(void);  // once, before the executable's constructors
@@ -54,6 +55,7 @@ bool sc_may_start(uint32_t index);
 _Noreturn void sc_exit(int status);
 
 // runtime.c. The sanitizer runtime's interface; each does nothing in a build without the feature.
+void *sc_in_executable(uint64_t address);  // from an address in its file
 void sc_runtime_find(void);
 void sc_runtime_redirect_reports(void);
 void sc_runtime_check_libc_calls(bool check);

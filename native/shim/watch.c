@@ -15,6 +15,10 @@
 
 #define TICK_MS 20
 #define STACK_GRACE_MS 1000  // for a runtime to print the stack of a run that timed out
+#define MAX_LISTED 512
+
+static pid_t helpers[MAX_LISTED];
+static size_t helper_count;
 
 struct usage {
   bool runnable;
@@ -44,19 +48,42 @@ static struct usage read_usage(pid_t child) {
                         pages * (uint64_t)sysconf(_SC_PAGESIZE) >> 20};
 }
 
+static size_t list_children(pid_t children[MAX_LISTED]) {
+  char path[64], text[MAX_LISTED * 8], *cursor = text;
+  snprintf(path, sizeof path, "/proc/self/task/%d/children", getpid());
+  read_text(path, text, sizeof text);
+  size_t count = 0;
+  for (pid_t pid;
+       count < MAX_LISTED && (pid = (pid_t)strtol(cursor, &cursor, 10)) > 0 && *cursor == ' ';) {
+    children[count++] = pid;
+  }
+  return count;
+}
+
+void sc_spare_helpers(void) { helper_count = list_children(helpers); }
+
+static pid_t *find_helper(pid_t pid) {
+  for (size_t i = 0; i < helper_count; i++) {
+    if (helpers[i] == pid) return &helpers[i];
+  }
+  return NULL;
+}
+
 // As subreaper we inherit whatever the child started, even in another session.
 static void kill_descendants(pid_t child) {
   kill(-child, SIGKILL);
   for (pid_t reaped; (reaped = waitpid(-1, NULL, WNOHANG)) >= 0;) {
-    if (reaped) continue;
-    char path[64], text[4096], *cursor = text;
-    snprintf(path, sizeof path, "/proc/self/task/%d/children", getpid());
-    if (!read_text(path, text, sizeof text)) return;
-    for (pid_t stray; (stray = (pid_t)strtol(cursor, &cursor, 10)) > 0 && *cursor == ' ';) {
-      if (getpgid(stray) == getpgrp()) return;  // started before the server was, and not a child's
-      kill(stray, SIGKILL);
+    if (reaped) {
+      pid_t *helper = find_helper(reaped);
+      if (helper) *helper = 0;
+      continue;
     }
-    waitpid(-1, NULL, 0);
+    pid_t children[MAX_LISTED], stray = 0;
+    for (size_t i = list_children(children); i--;) {
+      if (!find_helper(children[i]) && !kill(children[i], SIGKILL)) stray = children[i];
+    }
+    if (!stray) return;
+    waitpid(stray, NULL, __WALL);
   }
 }
 

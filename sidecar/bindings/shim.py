@@ -7,6 +7,15 @@ from sidecar.model.work import MAX_BATCH_INPUTS
 REPORT_BYTES = 8 << 20
 EXIT_UNDELIVERED = 125
 
+# The fields of Setup that hold the address of a function of the runtime.
+RUNTIME_FUNCTIONS = {
+    "set_report_fd": "__sanitizer_set_report_fd",
+    "poison": "__asan_poison_memory_region",
+    "allocated_bytes": "__sanitizer_get_current_allocated_bytes",
+    "leak_check": "__lsan_do_recoverable_leak_check",
+    "ubsan_handler": "__ubsan_handle_nonnull_arg",
+}
+
 
 def _words(names: str) -> list[tuple[str, type[c_uint32]]]:
     return [(name, c_uint32) for name in names.split()]
@@ -16,6 +25,7 @@ class Setup(Structure):
     _fields_ = [
         ("harness", c_uint64),
         ("initialize", c_uint64),
+        *((field, c_uint64) for field in RUNTIME_FUNCTIONS),
         *_words("style deferred late_start background keep_stderr stock_fork"),
         ("input_path", c_char * 1024),
     ]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import xxhash
 
+from sidecar.bindings import shim
 from sidecar.bindings.elf import Elf
 from sidecar.model.build import Build, Driver, Style, file_stamp
 from sidecar.model.errors import BuildError
@@ -64,6 +65,12 @@ def inspect_binary(given: Path, *, reuse: bool = True) -> Build:
         oversized_buffer=loops and "__afl_fuzz_alt" in symbols,
         libraries=elf.libraries,
     )
+
+
+def runtime_addresses(build: Build) -> dict[str, int]:
+    """For shim.Setup. An address is 0 unless the function is in the executable itself."""
+    symbols = _open(build.path, build.path).symbols
+    return {field: symbols.get(name, 0) for field, name in shim.RUNTIME_FUNCTIONS.items()}
 
 
 def _open(given: Path, path: Path) -> Elf:

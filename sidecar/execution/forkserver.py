@@ -160,8 +160,9 @@ class Forkserver:
         waits.register(self._stderr_fd, select.POLLIN)
         if self._cancel:
             waits.register(self._cancel.fd, select.POLLIN)
+        looked_at = time.monotonic()
         while True:
-            ready = dict(waits.poll(1000 if deadline is None else 100))
+            ready = dict(waits.poll(100))
             if self._cancel and self._cancel.fd in ready:
                 self.close()
                 raise Cancelled
@@ -173,7 +174,8 @@ class Forkserver:
                 raise self._gone("faulted without end")
             if deadline is not None and time.monotonic() > deadline:
                 raise self._gone("was not ready in time")
-            if not ready:
+            if time.monotonic() - looked_at >= 0.1:
+                looked_at = time.monotonic()
                 self._process.send_signal(signal.SIGCONT)  # in case a target stopped its parent
                 if self._process.returncode is not None:  # and a child holds the socket open
                     raise self._gone()

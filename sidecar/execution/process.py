@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import os
+import secrets
 import signal
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,6 +14,11 @@ from sidecar.model.build import Build, Style
 
 _ADDR_NO_RANDOMIZE = 0x0040000
 _EXIT_GRACE_SECONDS = 2
+_FAMILY = "SIDECAR_FAMILY"  # in the environment of a server and of all that it starts
+
+
+class Server(subprocess.Popen[bytes]):
+    family: str
 
 
 def base_environment(build: Build, user: Mapping[str, str]) -> dict[str, str]:
@@ -53,7 +59,7 @@ def spawn(
     channels: tuple[int, int, int],
     background: bool,
     randomize: bool,
-) -> subprocess.Popen[bytes]:
+) -> Server:
     shim = installed_file(SHIM)
     with contextlib.ExitStack() as stack:
         passed = list(channels)
@@ -64,9 +70,15 @@ def spawn(
             stack.enter_context(_fixed_addresses())
         preload = ":".join(filter(None, (shim, environment.get("LD_PRELOAD"))))
         descriptors = " ".join(map(str, channels))
-        return subprocess.Popen(
+        family = secrets.token_hex(16)
+        server = Server(
             command,
-            env={**environment, "LD_PRELOAD": preload, "SIDECAR_SHIM": descriptors},
+            env={
+                **environment,
+                "LD_PRELOAD": preload,
+                "SIDECAR_SHIM": descriptors,
+                _FAMILY: family,
+            },
             cwd=directory,
             stdin=stdin,
             stdout=subprocess.DEVNULL,
@@ -76,15 +88,33 @@ def spawn(
             start_new_session=background,
             process_group=None if background else 0,
         )
+        server.family = family
+        return server
 
 
-def end(process: subprocess.Popen[bytes], *, patiently: bool) -> int:
+def _kill_family(family: str) -> None:
+    """A server that died could not end the processes that had left its group."""
+    mark = f"{_FAMILY}={family}".encode()
+    killed: set[str] = set()
+    while True:  # until none of them has forked meanwhile
+        before = len(killed)
+        for pid in filter(str.isdigit, set(os.listdir("/proc")) - killed):
+            with contextlib.suppress(OSError), open(f"/proc/{pid}/environ", "rb") as environment:
+                if mark in environment.read():
+                    os.kill(int(pid), signal.SIGKILL)
+                    killed.add(pid)
+        if len(killed) == before:
+            return
+
+
+def end(process: Server, *, patiently: bool) -> int:
     """A server that was ready gets a moment to kill its own children. Returns the exit status."""
     if patiently:
         with contextlib.suppress(subprocess.TimeoutExpired):
             process.wait(_EXIT_GRACE_SECONDS)
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)
+    _kill_family(process.family)
     if process.stderr:
         process.stderr.close()
     return process.wait()

@@ -1,9 +1,9 @@
 """Runs inputs on one build, keeping its forkservers alive."""
 
 import contextlib
+import functools
 import os
 import re
-import shutil
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,8 +11,10 @@ from pathlib import Path
 
 from sidecar.bindings import shim
 from sidecar.execution import options
+from sidecar.execution.builds import runtime_addresses
 from sidecar.execution.forkserver import Cancel, Forkserver, Launch, ServerGone
 from sidecar.execution.process import base_environment
+from sidecar.execution.scratch import remove, sweep
 from sidecar.model.build import INPUT_MARK, Build, Driver, Style, Target
 from sidecar.model.errors import BuildError
 from sidecar.model.settings import Settings
@@ -46,6 +48,10 @@ class Recipe:
     def leaks(self) -> bool:
         return self.build.finds_leaks and self.settings.leaks != "off"
 
+    @functools.cached_property
+    def _runtime_addresses(self) -> dict[str, int]:
+        return runtime_addresses(self.build)
+
     def launch(self, directory: Path, *, detailed: bool, background: bool) -> Launch:
         build, target = self.build, self.target
         input_path = directory / target.input_name
@@ -71,6 +77,7 @@ class Recipe:
                 keep_stderr=detailed,
                 stock_fork=self.stock_fork,
                 input_path=os.fsencode(input_path) if by_file else b"",
+                **self._runtime_addresses,
             ),
             timeout_seconds=self.settings.startup_timeout / 1000,
             randomize=self.randomize,
@@ -106,7 +113,7 @@ class BuildRunner:
         while self._servers:
             self._servers.popitem()[1].close()
         if self._directory:
-            shutil.rmtree(self._directory, ignore_errors=True)
+            remove(self._directory)
             self._directory = None
 
     def start(self) -> None:
@@ -151,32 +158,24 @@ class BuildRunner:
                 ran = server.run(inputs, request)
             except ServerGone as gone:
                 if gone.status == shim.EXIT_UNDELIVERED:
-                    raise OSError(f"cannot write an input file in {self._scratch}") from gone
+                    self.close()  # a target may have spoilt the directory, so take a new one
                 deaths = deaths + 1 if len(inputs) == 1 else 0
                 if deaths == _SERVER_DEATHS:
                     return self._blame_for_death(gone)
                 inputs = inputs[: min(max(gone.current, 1), max(len(inputs) - 1, 1))]
                 continue
             self._servers[detailed] = server
-            self._sweep()
+            assert self._directory
+            if not sweep(self._directory, self._kept):
+                self.close()
             return ran
 
     def _blame_for_death(self, gone: ServerGone) -> Ran:
+        if gone.status == shim.EXIT_UNDELIVERED:
+            raise OSError(f"cannot write an input file in {self._scratch}") from gone
         if gone.status is None or gone.status >= 0:
             raise BuildError(f"The forkserver of {self._recipe.build.path} {gone}.") from gone
         return Ran(1, [Failure(0, 0, Ending.SIGNALLED, -gone.status, "")], 0)
-
-    def _sweep(self) -> None:
-        """Remove what the target wrote. Its start-up files go only with the directory."""
-        assert self._directory
-        for entry in os.scandir(self._directory):
-            if entry.name in self._kept:
-                continue
-            if entry.is_dir(follow_symlinks=False):
-                shutil.rmtree(entry.path, ignore_errors=True)
-            else:
-                with contextlib.suppress(OSError):
-                    os.unlink(entry.path)
 
     def _start(self, *, detailed: bool) -> Forkserver:
         if not self._directory:
@@ -228,6 +227,11 @@ def _explain(build: Build, gone: ServerGone) -> str:
     said = f': "{printable((telling or lines[::-1])[0][:200])}"' if lines else ""
     if "MemorySanitizer: use-of-uninit" in gone.stderr:
         remedy = "MSan needs every library instrumented, the C++ library too."
+    elif re.search("DEADLYSIGNAL|[Ss]hadow memory|unexpected memory mapping", gone.stderr):
+        remedy = (
+            "Turning address randomisation off did not help. If it fails by hand too, try "
+            "`sysctl vm.mmap_rnd_bits=28` or a newer compiler."
+        )
     elif "not ready in time" in str(gone):
         remedy = "If its start-up is that slow, raise --startup-timeout."
     else:
