@@ -57,7 +57,9 @@ class Checker:
     def __init__(self, build: Build, target: Target, settings: Settings) -> None:
         self.build = build
         self.recipe = Recipe(build, target, settings)
-        self.examiner = Examiner(build, foreign_libraries(build))
+        self.examiner = Examiner(
+            build, foreign_libraries(build), options.suppression_files(os.environ)
+        )
         call = "" if build.style is Style.HARNESS else ascii(build.arguments(target))
         digest = xxhash.xxh3_64_hexdigest((build.fingerprint + call).encode())
         self.witness = Witness(

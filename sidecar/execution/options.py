@@ -47,10 +47,19 @@ def parse(text: str) -> dict[str, str]:
 
 
 def _join(options: Mapping[str, str]) -> str:
-    return ":".join(
-        f"{key}={value}" if re.fullmatch(r"[^\s:,]+", value) else f'{key}="{value}"'
-        for key, value in options.items()
-    )
+    return ":".join(f"{key}={_quoted(value)}" for key, value in options.items())
+
+
+def _quoted(value: str) -> str:
+    if re.fullmatch(r"[^\s:,]+", value):
+        return value
+    return f"'{value}'" if '"' in value else f'"{value}"'
+
+
+def suppression_files(user: Mapping[str, str]) -> list[str]:
+    """Those of LSan and UBSan."""
+    named = (parse(user.get(variable, "")) for variable in ("LSAN_OPTIONS", "UBSAN_OPTIONS"))
+    return [file for options in named if (file := options.get("suppressions"))]
 
 
 def _unwinding(*, leaks: bool, detailed: bool) -> dict[str, str]:
@@ -66,6 +75,8 @@ def for_checks(user: Mapping[str, str], *, leaks: bool, detailed: bool) -> dict[
     taken = {key for options in own.values() for key in options}
     common = {key: value for key, value in _COMMON_DEFAULTS.items() if key not in taken}
     forced = _COMMON_FORCED | _unwinding(leaks=leaks, detailed=detailed)
+    if leaks and own["LSAN_OPTIONS"].get("suppressions"):  # a rule may name any caller
+        forced["malloc_context_size"] = "30"
     if not leaks:
         forced["detect_leaks"] = "0"
     return {

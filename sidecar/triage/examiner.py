@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from sidecar.model.build import Build
@@ -15,6 +15,7 @@ from sidecar.triage.reader import ReportReader
 from sidecar.triage.severity import judge
 from sidecar.triage.signature import sign
 from sidecar.triage.source import source_lines
+from sidecar.triage.suppressions import Suppressions
 
 _REPLAYS = 3
 _MAX_HISTORY_BYTES = 16 << 20
@@ -80,7 +81,13 @@ class Examiner:
     Two of them may confirm the same new fault at once, which costs a little and harms nothing.
     """
 
-    def __init__(self, build: Build, foreign_libraries: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        build: Build,
+        foreign_libraries: Sequence[str] = (),
+        suppression_files: Sequence[str] = (),
+    ) -> None:
+        self._suppressions = Suppressions(suppression_files)
         self._reader = ReportReader(build)
         self._foreign_libraries = foreign_libraries
         self._known: dict[_Key, _Known] = {}
@@ -119,7 +126,12 @@ class Examiner:
         reports = (
             self._reader.symbolize(raw, failure.stderr) for raw in self._reader.raw_reports(failure)
         )
-        return [_Sighting(report, sign(report, source_lines), failure.stderr) for report in reports]
+        sightings = (
+            _Sighting(report, sign(report, source_lines), failure.stderr)
+            for report in reports
+            if not self._suppressions.cover(report)
+        )
+        return _merged(sightings)
 
     def _quick_sightings(self, failure: Failure) -> list[_Sighting]:
         """As _sightings, but perhaps with the details of an earlier report just like this one."""
@@ -249,6 +261,17 @@ class Examiner:
         stack = self._reader.render_stacks(raw).split("\n")
         frames = "".join(f"{line}\n" for line in stack if line.lstrip().startswith("#"))
         return Stall(kind, given, printable_lines(frames))
+
+
+def _merged(sightings: Iterable[_Sighting]) -> list[_Sighting]:
+    """UBSan and then ASan may report one access. That is one crash, named by the last report."""
+    by_place: dict[object, _Sighting] = {}
+    for sighting in sightings:
+        if earlier := by_place.get(sighting.key[1:]):
+            text = f"{earlier.report.text}\n{sighting.report.text}"
+            sighting = replace(sighting, report=replace(sighting.report, text=text))
+        by_place[sighting.key[1:]] = sighting
+    return list(by_place.values())
 
 
 def _is_fatal(report: Report) -> bool:

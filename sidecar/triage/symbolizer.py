@@ -41,10 +41,11 @@ class Symbolizer:
 
     def look_up(self, frame: Frame) -> list[Frame]:
         """Inlined functions come first. On any failure the frame comes back as it was."""
-        if not frame.module or re.search('["\n\0]', frame.module):
+        quote = "'" if '"' in frame.module else '"'
+        if not frame.module or re.search(f"[{quote}\n\0]", frame.module):
             return [frame]
         with self._lock:
-            symbols = self._ask(f'"{frame.module}" {frame.offset:#x}\n')
+            symbols = self._ask(f"{quote}{frame.module}{quote} {frame.offset:#x}\n")
         return [_with_symbol(frame, symbol) for symbol in symbols] or [frame]
 
     def _ask(self, question: str) -> list[dict[str, Any]]:
@@ -62,9 +63,11 @@ class Symbolizer:
 
     def _exchange(self, question: bytes) -> bytes:
         if not self._process:
+            if not (program := find_symbolizer()):
+                raise OSError("there is no llvm-symbolizer")
             # A clean environment: no sanitized libraries, and no debuginfod servers to wait for.
             self._process = subprocess.Popen(
-                [find_symbolizer() or "llvm-symbolizer", "--output-style=JSON", "--inlines"],
+                [program, "--output-style=JSON", "--inlines"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
