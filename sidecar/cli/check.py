@@ -2,10 +2,9 @@
 
 import contextlib
 import logging
-import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,7 +20,7 @@ from sidecar.daemon.checker import inspect_builds
 from sidecar.daemon.lock import CampaignLock
 from sidecar.daemon.oneshot import OneShot, Outcome
 from sidecar.daemon.target import find_target
-from sidecar.ingest.given import list_files, read_files
+from sidecar.ingest.given import list_files, read_files, source_of
 from sidecar.model.build import Target
 from sidecar.model.campaign import Campaign
 from sidecar.model.crash import Bug
@@ -66,10 +65,13 @@ def check(inputs: tuple[Path, ...], out: Path | None, as_json: bool, **flags: An
             if bug.id in outcome.crashes
         ]
         found = by_urgency(found)
+        paths = {source_of(file): file for file in files}
         if as_json:
-            print_json([_as_json(catalog, bug, outcome, kept=out is not None) for bug in found])
+            print_json(
+                [_as_json(catalog, bug, outcome, paths, kept=out is not None) for bug in found]
+            )
         else:
-            _print(catalog, found, outcome)
+            _print(catalog, found, outcome, paths)
     return int(any(not bug.muted for bug in found))
 
 
@@ -83,18 +85,20 @@ def _progress() -> Iterator[Any]:
         yield lambda done: spinner.update(f"Checking: {done:,} inputs done")
 
 
-def _own_file(bug: Bug, outcome: Outcome) -> Path | None:
+def _own_file(bug: Bug, outcome: Outcome, paths: Mapping[str, Path]) -> Path | None:
     """The user's file that showed the bug first; an input from a recording has none."""
-    source = next(iter(outcome.sources[bug.id]))
-    return Path(os.path.abspath(source)) if os.path.isfile(source) else None
+    path = paths.get(next(iter(outcome.sources[bug.id])))
+    return path.absolute() if path else None
 
 
-def _as_json(catalog: Catalog, bug: Bug, outcome: Outcome, *, kept: bool) -> dict[str, Any]:
+def _as_json(
+    catalog: Catalog, bug: Bug, outcome: Outcome, paths: Mapping[str, Path], *, kept: bool
+) -> dict[str, Any]:
     fields = bug_json(bug)
-    fields["inputs"] = list(outcome.sources[bug.id])
+    fields["inputs"] = [str(paths.get(source, source)) for source in outcome.sources[bug.id]]
     fields["report_text"] = catalog.contents(bug, bug.lead).report
     if not kept:  # the files go with the temporary directory
-        file = _own_file(bug, outcome)
+        file = _own_file(bug, outcome, paths)
         fields.update(
             input=file and str(file), reproduce=file and reproduce_command(bug.lead, file)
         )
@@ -102,12 +106,14 @@ def _as_json(catalog: Catalog, bug: Bug, outcome: Outcome, *, kept: bool) -> dic
     return fields
 
 
-def _print(catalog: Catalog, found: Sequence[Bug], outcome: Outcome) -> None:
+def _print(
+    catalog: Catalog, found: Sequence[Bug], outcome: Outcome, paths: Mapping[str, Path]
+) -> None:
     for bug in (bug for bug in found if not bug.muted):
         sources = list(outcome.sources[bug.id])
         more = ", and others" if len(sources) > _SOURCES_SHOWN else ""
         lines = [("Inputs", ", ".join(sources[:_SOURCES_SHOWN]) + more)]
-        if file := _own_file(bug, outcome):
+        if file := _own_file(bug, outcome, paths):
             lines.append(("Reproduce", reproduce_command(bug.lead, file)))
         print_bug(catalog, bug, lines)
     if found:

@@ -36,12 +36,16 @@ def list_files(given: Sequence[Path]) -> list[Path]:
     return files
 
 
+def source_of(path: Path) -> str:
+    return printable(str(path))
+
+
 def read_files(files: Sequence[Path], warn: Callable[[str], None]) -> Iterator[Input]:
     for path in files:
         if is_recording(path):
             yield from read_inputs(path)
             continue
         try:
-            yield Input(read_input(path) or b"", printable(str(path)))
+            yield Input(read_input(path) or b"", source_of(path))
         except ValueError as why:
             warn(f"{path} was not checked: {why}.")
