@@ -228,6 +228,11 @@ class Examiner:
                 f"MSan cannot see what {', '.join(self._foreign_libraries)} write. If the value "
                 "came from there, this report is false; build them with MSan to be sure."
             )
+        if report.summary.endswith("(a trap)") and signature.file and not signature.line:
+            notes.append(
+                "Several checks share this trap, so it has no line. Build with -O0, or with "
+                "UBSan's runtime in place of traps, to tell them apart."
+            )
         severity, reason = judge(report)
         return Fault(
             signature,
