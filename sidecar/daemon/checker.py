@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import os
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +11,7 @@ import xxhash
 
 from sidecar.execution import options
 from sidecar.execution.builds import inspect_binary, inspect_build
+from sidecar.execution.libraries import foreign_libraries
 from sidecar.execution.runner import Recipe
 from sidecar.model.build import Build, Style, Target, file_stamp
 from sidecar.model.errors import BuildError
@@ -19,16 +19,6 @@ from sidecar.model.settings import Settings
 from sidecar.store.bugs import Witness
 from sidecar.triage import signature
 from sidecar.triage.examiner import Examiner
-
-# MSan's interceptors stand in for these.
-_UNDERSTOOD = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|resolv|util|gcc_s))\.so")
-
-
-def foreign_libraries(build: Build) -> list[str]:
-    """Those that an MSan build links, and whose writes MSan may not see."""
-    if "msan" not in build.sanitizers:
-        return []
-    return [name for name in build.libraries if not _UNDERSTOOD.match(name)]
 
 
 def inspect_builds(settings: Settings) -> list[Build]:
