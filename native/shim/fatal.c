@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -57,6 +58,8 @@ static void report_and_die(int signal, siginfo_t *info, void *raw_context) {
   report_frame(0, pc);
   for (int i = top + 1; i < count; i++) report_frame(i - top, (uintptr_t)frames[i] - 1);
   REPORT("\nSUMMARY: Signal: %s\n", kind);
+  // Under a hard core limit of 0, only this keeps the kernel from piping a core to a slow handler.
+  prctl(PR_SET_DUMPABLE, 0);
   kill(getpid(), signal);
 }
 
