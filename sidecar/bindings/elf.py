@@ -20,6 +20,11 @@ _TRAPS = {
     "EM_X86_64": re.compile(rb"\x67\x0f\xb9(?:\x00|\x40([\x01-\x1f]))"),
     "EM_AARCH64": re.compile(rb"([\x00\x20\x40\x60\x80\xa0\xc0\xe0][\xa0-\xa3])\x2a\xd4"),
 }
+# gcc's is that of __builtin_trap, so only the flags in the debug information tell what it is for.
+_GCC_TRAPS = {"EM_X86_64": b"\x0f\x0b", "EM_AARCH64": b"\x00\x7d\x20\xd4"}
+_GCC_PRODUCER = re.compile(rb"GNU C[^\0]*")
+_GCC_TRAP_FLAG = re.compile(rb" -fsanitize-(?:undefined-)?trap")
+UNKNOWN_CHECK = -1
 
 
 class Elf:
@@ -91,14 +96,28 @@ class Elf:
             if word >> 26 == 0b100101:
                 yield base + 4 * (index + (word & 0x1FFFFFF) - (word & 0x2000000))
 
+    def read(self, address: int, size: int) -> bytes:
+        """Empty if the file holds nothing for `address`, as for a variable that starts as zero."""
+        offset = next(self._file.address_offsets(address), None)
+        return b"" if offset is None else self.content[offset : offset + size]
+
     @property
     def has_ubsan_traps(self) -> bool:
-        return bool(_TRAPS[self._machine].search(self._section(".text")))
+        return bool(_TRAPS[self._machine].search(self._section(".text"))) or self._has_gcc_traps
+
+    @property
+    def _has_gcc_traps(self) -> bool:
+        return any(
+            b" -fsanitize=" in flags and _GCC_TRAP_FLAG.search(flags)
+            for flags in _GCC_PRODUCER.findall(self.content)
+        )
 
     def ubsan_trap_at(self, address: int) -> int | None:
-        """The number of the check whose trap stands at `address`."""
-        for offset in self._file.address_offsets(address):
-            if trap := _TRAPS[self._machine].match(self.content, offset):
-                number = int.from_bytes(trap[1] or b"", "little")
-                return number if self._machine == "EM_X86_64" else number >> 5 & 0xFF
+        """The number of the check whose trap stands at `address`. gcc's are all UNKNOWN_CHECK."""
+        code = self.read(address, 8)
+        if trap := _TRAPS[self._machine].match(code):
+            number = int.from_bytes(trap[1] or b"", "little")
+            return number if self._machine == "EM_X86_64" else number >> 5 & 0xFF
+        if code.startswith(_GCC_TRAPS[self._machine]) and self._has_gcc_traps:
+            return UNKNOWN_CHECK
         return None

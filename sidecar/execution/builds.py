@@ -38,7 +38,7 @@ def inspect_binary(given: Path, *, reuse: bool = True) -> Build:
     sanitizers = _sanitizers(elf)
     if not sanitizers and "__tsan_init" in symbols:
         raise BuildError(f"{given} is a ThreadSanitizer build, which is not supported. {_HOW}")
-    traps = "ubsan" not in sanitizers and _traps(elf, sanitized=bool(sanitizers))
+    traps = "ubsan" not in sanitizers and elf.has_ubsan_traps
     sanitizers += ("ubsan",) * traps
 
     driver = _driver(elf)
@@ -62,7 +62,7 @@ def inspect_binary(given: Path, *, reuse: bool = True) -> Build:
         and b"##SIG_AFL_DEFER_FORKSRV##" in elf.content,
         traps=traps,
         debug_info=elf.has_debug_info,
-        oversized_buffer=loops and "__afl_fuzz_alt" in symbols,
+        shared_input=driver is Driver.OWN and _takes_shared_input(elf),
         libraries=elf.libraries,
     )
 
@@ -109,10 +109,10 @@ def _sanitizers(elf: Elf) -> tuple[str, ...]:
     return tuple(names)
 
 
-def _traps(elf: Elf, *, sanitized: bool) -> bool:
-    # gcc traps with an ordinary instruction, but notes its flags in the debug information.
-    by_gcc = not sanitized and b" -fsanitize=undefined " in elf.content
-    return elf.has_ubsan_traps or (by_gcc and b"GNU C" in elf.content)
+def _takes_shared_input(elf: Elf) -> bool:
+    """__AFL_FUZZ_INIT sets this flag, which afl-cc exports, so it outlasts `strip`."""
+    flag = elf.symbols.get("__afl_sharedmem_fuzzing")
+    return "__afl_fuzz_alt" in elf.symbols or bool(flag and any(elf.read(flag, 4)))
 
 
 def _driver(elf: Elf) -> Driver:

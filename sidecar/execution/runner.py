@@ -56,7 +56,8 @@ class Recipe:
         build, target = self.build, self.target
         input_path = directory / target.input_name
         arguments = build.arguments(target)
-        by_file = target.implicit_file or any(INPUT_MARK in word for word in arguments)
+        implicit = target.implicit_file and not build.shared_input
+        by_file = implicit or any(INPUT_MARK in word for word in arguments)
         if build.driver is Driver.LIBFUZZER and build.style is Style.MAIN:
             arguments = (*_LIBFUZZER_FLAGS, *arguments)
         if len(os.fsencode(input_path)) >= shim.Setup.input_path.size:

@@ -47,7 +47,7 @@ class Build:
     deferred: bool = False
     traps: bool = False  # UBSan without a runtime
     debug_info: bool = True
-    oversized_buffer: bool = False  # reads through __AFL_FUZZ_TESTCASE_BUF
+    shared_input: bool = False  # its own main reads through __AFL_FUZZ_TESTCASE_BUF
     libraries: tuple[str, ...] = ()
 
     @property
@@ -55,11 +55,17 @@ class Build:
         return "asan" in self.sanitizers or "lsan" in self.sanitizers
 
     @property
+    def oversized_buffer(self) -> bool:
+        return self.shared_input and self.style is not Style.HARNESS
+
+    @property
     def needs_arguments(self) -> bool:
         return self.style is not Style.HARNESS and self.driver is Driver.OWN
 
     def arguments(self, target: Target) -> tuple[str, ...]:
         """What replays one input by hand. Without `@@`, the input is standard input."""
+        if self.shared_input:  # without afl-fuzz it reads standard input, whatever file is named
+            return tuple(word.replace(INPUT_MARK, "/dev/stdin") for word in target.args)
         return target.args if self.driver is Driver.OWN else (INPUT_MARK,)
 
     def command(self, target: Target) -> tuple[str, ...]:
