@@ -13,9 +13,11 @@ _PASSED_ON = {
     signal.SIGTERM,
     signal.SIGHUP,
     signal.SIGQUIT,
+    signal.SIGTSTP,
     signal.SIGUSR1,
     signal.SIGUSR2,
 }
+_QUIT = {signal.SIGTERM, signal.SIGHUP}
 _FROM_KERNEL = 0x80  # SI_KERNEL: the terminal sent it, to the fuzzer too
 
 
@@ -28,12 +30,14 @@ class Ended:
 def run_in_foreground(
     words: Sequence[str], environment: Mapping[str, str], each_second: Callable[[], None]
 ) -> Ended:
-    waited = {*(s for s in _PASSED_ON if signal.getsignal(s) != signal.SIG_IGN), signal.SIGCHLD}
+    heeded = (number for number in _PASSED_ON if signal.getsignal(number) != signal.SIG_IGN)
+    waited = {*heeded, signal.SIGCHLD, signal.SIGALRM}
     before = signal.pthread_sigmask(signal.SIG_BLOCK, waited)
 
     def unblock() -> None:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
+    received: set[int] = set()
     try:
         try:
             fuzzer = subprocess.Popen(words, env=environment, close_fds=False, preexec_fn=unblock)
@@ -41,20 +45,37 @@ def run_in_foreground(
             raise SetupError(
                 f"{words[0]} cannot be run: {error.strerror}. Check the command after `--`."
             ) from error
-        told_to_quit = False
+        # Not sigtimedwait, which in CPython returns garbage if its time ran out during a stop.
+        signal.setitimer(signal.ITIMER_REAL, 1, 1)
         while fuzzer.poll() is None:
-            caught = signal.sigtimedwait(waited, 1)
-            if caught is None:
+            caught = signal.sigwaitinfo(waited)
+            received.add(caught.si_signo)
+            if caught.si_signo == signal.SIGALRM:
                 each_second()
-            elif caught.si_signo != signal.SIGCHLD:
-                told_to_quit |= caught.si_signo in (signal.SIGTERM, signal.SIGHUP)
-                if caught.si_code != _FROM_KERNEL or (
-                    caught.si_signo == signal.SIGHUP and os.getsid(0) == os.getpid()
-                ):
-                    fuzzer.send_signal(caught.si_signo)
-        while caught := signal.sigtimedwait(waited, 0):  # what ended the fuzzer must not end us
-            told_to_quit |= caught.si_signo in (signal.SIGTERM, signal.SIGHUP)
+            elif caught.si_signo == signal.SIGCHLD:
+                if (caught.si_code, caught.si_status) == (os.CLD_STOPPED, signal.SIGTSTP):
+                    _suspend_with(fuzzer)
+            elif not _reached_fuzzer(caught):
+                fuzzer.send_signal(caught.si_signo)
     finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        while pending := waited & signal.sigpending():  # what ended the fuzzer must not end us
+            received.add(signal.sigwait(pending))
         unblock()
     status = fuzzer.returncode
-    return Ended(128 - status if status < 0 else status, told_to_quit)
+    return Ended(128 - status if status < 0 else status, bool(received & _QUIT))
+
+
+def _reached_fuzzer(caught: signal.struct_siginfo) -> bool:
+    """A terminal signals the whole job, but tells only the session's leader of a hang-up."""
+    leads = caught.si_signo == signal.SIGHUP and os.getsid(0) == os.getpid()
+    return caught.si_code == _FROM_KERNEL and not leads
+
+
+def _suspend_with(fuzzer: subprocess.Popen[bytes]) -> None:
+    """Ctrl-Z stops us only if it stopped the fuzzer. afl-fuzz ignores it, and would go on drawing
+    its screen over the shell's prompt."""
+    signal.raise_signal(signal.SIGTSTP)
+    mask = signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTSTP})  # returns once continued
+    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    fuzzer.send_signal(signal.SIGCONT)
