@@ -16,6 +16,7 @@ from sidecar.model.errors import SetupError
 
 _MUTATORS = "AFL_CUSTOM_MUTATOR_LIBRARY"
 _PATTERN_MODES = ("simplify_trace", "unique_trace", "coverage_increase")
+_MOPT_REFUSAL = b"MOpt and custom mutator are mutually exclusive"  # 5.02c has no such rule
 _INTERPRETER = re.compile(r"(ba|da|z)?sh|python[\d.]*|make|perl|env|timeout|nice|taskset")
 
 
@@ -99,12 +100,8 @@ def plan(words: Sequence[str], out: Path | None, environment: Mapping[str, str])
     for index, word in enumerate(words):
         content = _content(word)
         is_elf = content.startswith(b"\x7fELF")
-        if os.path.basename(word).startswith("afl-fuzz") or (
-            is_elf and b"AFL_AUTORESUME" in content and b"fuzzer_stats" in content
-        ):
-            return _plan_afl(
-                words[:index], words[index:], out, b"sidecar_afl_patched_v1" in content
-            )
+        if _is_afl_fuzz(words[index:], content):
+            return _plan_afl(words[:index], words[index:], out, content)
         if is_elf and b"ERROR: libFuzzer: " in content:
             return _plan_libfuzzer(words[:index], words[index:], out, b"SIDECAR_TAP" in content)
     is_script = _content(words[0]).startswith(b"#!") or _INTERPRETER.fullmatch(Path(words[0]).name)
@@ -120,18 +117,28 @@ def plan(words: Sequence[str], out: Path | None, environment: Mapping[str, str])
     return Launch(list(words), out)
 
 
+def _is_afl_fuzz(words: Sequence[str], content: bytes) -> bool:
+    """A script named after it may be a wrapper, or may start fuzzers with options of its own."""
+    if content.startswith(b"\x7fELF"):
+        return b"AFL_AUTORESUME" in content and b"fuzzer_stats" in content
+    named = bool(content) and os.path.basename(words[0]).startswith("afl-fuzz")
+    return words[0] == "afl-fuzz" or (named and AflCommand.parse(words).has("i"))
+
+
 def _plan_afl(
-    launcher: Sequence[str], words: Sequence[str], out: Path | None, patched: bool
+    launcher: Sequence[str], words: Sequence[str], out: Path | None, content: bytes
 ) -> Launch:
+    patched = b"sidecar_afl_patched_v1" in content
     _require_program(words[0], "fuzzer")
     command = AflCommand.parse(words)
     if out and not command.value("o"):
         command = command.setting("o", str(out))
     _check_afl(command, out)
-    if command.uses_mopt and not patched:
+    if command.uses_mopt and not patched and _MOPT_REFUSAL in content:
         raise SetupError(
-            "Stock afl-fuzz refuses MOpt (-L) together with a custom mutator, which our tap is. "
-            "Leave -L out, or use an afl-fuzz built after `sidecar patch`."
+            "This afl-fuzz refuses MOpt (-L) together with a custom mutator, which our tap is. "
+            "Use `-L -1`, which runs MOpt beside the usual stages, or an afl-fuzz built after "
+            "`sidecar patch`."
         )
     warnings = []
     if command.has("n"):
