@@ -9,6 +9,8 @@ from sidecar.cli.options import PATH, WithTargetArguments, daemon_options, setti
 from sidecar.cli.summary import print_summary
 from sidecar.daemon import logs
 from sidecar.daemon.service import Daemon
+from sidecar.ingest.instances import instances
+from sidecar.ingest.rings import SHM_FOLDER
 from sidecar.model.campaign import Campaign
 from sidecar.model.errors import SetupError
 
@@ -38,11 +40,20 @@ def attach(once: bool, fail_on_bug: bool, **flags: Any) -> int:
     settings = settings_from(flags)
     campaign = Campaign.at(settings.out)
     _check_folders(campaign, settings.corpus, must_exist=once and not settings.corpus)
+    if once and settings.args is None and not settings.corpus and _is_untouched(campaign):
+        raise SetupError(
+            f"{campaign.out} has no afl-fuzz instance. Give the folder that is afl-fuzz's -o."
+        )
     logs.configure()
     with Daemon(settings) as daemon:
         daemon.serve(once=once)
     has_open_bug = print_summary(campaign)
     return int(fail_on_bug and has_open_bug)
+
+
+def _is_untouched(campaign: Campaign) -> bool:
+    has_ring = any(Path(SHM_FOLDER).glob(f"{campaign.ring_prefix}*"))
+    return not (has_ring or campaign.store.exists() or instances(campaign))
 
 
 def _check_folders(campaign: Campaign, corpus: tuple[Path, ...], *, must_exist: bool) -> None:

@@ -55,6 +55,7 @@ class Daemon:
     ) -> None:
         self._settings = settings
         self._target = target
+        self._target_is_final = target is not None
         self._campaign = Campaign.at(settings.out)
         self._stopping = False
         self._trouble: str | None = None
@@ -114,7 +115,7 @@ class Daemon:
         stack.callback(lambda: self._control.stop_listening(unlink=self._lock.is_in_place()))
         last.callback(self._control.hang_up)  # which tells a client that we are done
         self._chores = [
-            _Every(0.25, self._intake.rings.discover),
+            _Every(0.25, self._discover),
             _Every(0.5, self._adjust),
             _Every(1, self._keep_house),
             _Every(5, self._count_untapped),
@@ -222,9 +223,11 @@ class Daemon:
         self._trouble = None
 
     def _learn_target(self) -> None:
-        if self._target and self._target.plain:
+        """What an ended instance says holds only until one is seen fuzzing."""
+        if self._target_is_final:
             return
         with contextlib.suppress(SetupError):
+            final = any(each.is_fuzzing for each in instances(self._campaign))
             target = find_target(self._database, self._campaign, self._settings)
             if target and target != self._target:
                 self._roster.configure(
@@ -232,6 +235,14 @@ class Daemon:
                 )
                 store_target(self._database, target)
                 self._target = target
+            self._target_is_final = final
+
+    def _discover(self) -> None:
+        """A new fuzzer's executions must not be checked with an earlier one's arguments."""
+        before = set(self._intake.rings)
+        self._intake.rings.discover()
+        if set(self._intake.rings) - before:
+            self._learn_target()
 
     def _settlement(self) -> Settlement:
         self._learn_target()

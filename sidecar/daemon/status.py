@@ -4,8 +4,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from sidecar.daemon.lock import holder
+from sidecar.daemon.target import stored_target
 from sidecar.ingest.instances import Instance, instances
 from sidecar.ingest.retap import tapped_commands
+from sidecar.model.build import Target
 from sidecar.model.campaign import Campaign
 from sidecar.model.text import counted
 from sidecar.output.describe import shell_line, shell_word
@@ -27,6 +29,7 @@ def read_status(database: Database, campaign: Campaign) -> Json:
         counters, taps, held = database.counters(), progress.taps(), owed.held()
         records = [record for record in progress.builds().values() if record.active]
         states = Catalog(database, campaign).states()
+        target = stored_target(database)
 
     builds = [
         {
@@ -60,7 +63,7 @@ def read_status(database: Database, campaign: Campaign) -> Json:
         "bugs_by_state": {
             state: states.get(state, 0) for state in ("open", "flaky", "muted", "fixed")
         },
-        "fuzzers": list(_fuzzers(campaign, taps, records, live.get("fuzzers"))),
+        "fuzzers": list(_fuzzers(campaign, taps, records, target, live.get("fuzzers"))),
         "builds": builds,
     }
     status["warnings"] = [*_warnings(status), *live.get("warnings", ())]
@@ -71,6 +74,7 @@ def _fuzzers(
     campaign: Campaign,
     taps: Sequence[TapRecord],
     builds: Sequence[BuildRecord],
+    target: Target | None,
     rates: dict[str, float] | None,
 ) -> Iterator[Json]:
     """`rates` has the fuzzers that hold a ring now, or is None without a daemon."""
@@ -94,20 +98,22 @@ def _fuzzers(
             "executions": sum(tap.executions for tap in own) if own else None,
             "rate": rate,
             "stability": instance.number("stability") if instance else None,
-            "commands": _commands(instance, builds, set(found))
+            "commands": _commands(instance, builds, set(found), target)
             if instance and not tapped
             else None,
         }
 
 
-def _commands(instance: Instance, builds: Sequence[BuildRecord], names: set[str]) -> Json | None:
-    commands = tapped_commands(instance, [build.path for build in builds], names)
+def _commands(
+    instance: Instance, builds: Sequence[BuildRecord], names: set[str], target: Target | None
+) -> Json | None:
+    commands = tapped_commands(instance, [build.path for build in builds], names, target)
     if not commands:
         return None
     start = f"cd {shell_word(str(commands.directory))} && "
     return {
-        "add": commands.add and start + shell_line(commands.add, commands.environment),
-        "resume": start + shell_line(commands.resume, commands.environment),
+        "add": commands.add and start + shell_line(*commands.add),
+        "resume": start + shell_line(*commands.resume),
     }
 
 

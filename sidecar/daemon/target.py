@@ -24,13 +24,14 @@ def stored_target(database: Database) -> Target | None:
 def find_target(database: Database, campaign: Campaign, settings: Settings) -> Target | None:
     """The user's word first, then the campaign's instances, then what the last daemon knew."""
     if settings.args is None:
-        return campaign_target(campaign) or stored_target(database)
+        return campaign_target(campaign, stored_target(database))
     try:
-        known = campaign_target(campaign) or stored_target(database) or Target()
+        known = campaign_target(campaign, stored_target(database)) or Target()
     except SetupError:
         known = Target()
     given = target_from(settings.args, Path.cwd())
-    return replace(given, plain=known.plain, input_name=Path(known.input_name).name)
+    name = Path(known.input_name).name
+    return replace(given, plain=known.plain, directory=known.directory, input_name=name)
 
 
 def store_target(database: Database, target: Target | None) -> None:

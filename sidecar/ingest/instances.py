@@ -4,6 +4,7 @@ Whether one is running is never asked of its lock: a probe could make a starting
 """
 
 import contextlib
+import itertools
 import os
 import re
 from dataclasses import dataclass
@@ -12,6 +13,8 @@ from pathlib import Path
 from sidecar.ingest.afl_command import AflCommand
 from sidecar.model.build import Target
 from sidecar.model.campaign import INSTANCE_PREFIX, Campaign
+
+_MOST_PLACES = 1000
 
 
 def is_reserved(name: str) -> bool:
@@ -37,6 +40,34 @@ def _read(path: Path) -> str:
         return ""
 
 
+def _lock_holders(path: Path) -> list[str]:
+    """By inode alone, since some file systems give another device here than to stat."""
+    try:
+        inode = path.stat().st_ino
+    except OSError:
+        return []
+    return re.findall(rf"^\d+: FLOCK .* (\d+) \w+:\w+:{inode} ", _read(Path("/proc/locks")), re.M)
+
+
+def _is_fuzzer(pid: str) -> bool:
+    """A pid may have been given to another program since."""
+    return pid.isdecimal() and "\0-o" in _read(Path("/proc", pid, "cmdline"))
+
+
+def _places_with(out: Path, spelled: str) -> list[Path]:
+    """Working directories from which `spelled` may have meant `out`."""
+    if os.path.isabs(spelled):
+        return list(out.parents)
+    ups = Path(os.path.normpath(spelled)).parts.count("..")
+    downs = len(Path(os.path.normpath(spelled)).parts) - ups
+    below: list[Path] = []
+    with contextlib.suppress(OSError, IndexError):
+        if ups:
+            found = (out, *out.parents)[downs].glob("/".join("*" * ups))
+            below = sorted(itertools.islice(found, _MOST_PLACES))
+    return [out, *out.parents, *below]
+
+
 @dataclass(frozen=True)
 class Instance:
     path: Path
@@ -46,10 +77,22 @@ class Instance:
     @classmethod
     def read(cls, path: Path) -> "Instance":
         stats = dict(re.findall(r"^(\w+) *: (.*)$", _read(path / "fuzzer_stats"), re.MULTILINE))
-        pid = stats.get("fuzzer_pid", "")
-        # A pid may have been given to another program since.
-        alive = pid.isdecimal() and "\0-o" in _read(Path("/proc", pid, "cmdline"))
-        return cls(path, stats, int(pid) if alive else None)
+        pid: str | None = stats.get("fuzzer_pid", "")
+        if not _is_fuzzer(pid or ""):  # fuzzer_stats is written only after the dry run
+            pid = next(filter(_is_fuzzer, _lock_holders(path)), None)
+        return cls(path, stats, int(pid) if pid else None)
+
+    @property
+    def is_fuzzing(self) -> bool:
+        """Running and past its dry run, so all its files are of this start."""
+        return self.pid is not None and self.number("fuzzer_pid") == self.pid
+
+    @property
+    def started_ns(self) -> int:
+        try:
+            return (self.path / "cmdline").stat().st_mtime_ns
+        except OSError:
+            return 0
 
     def number(self, key: str) -> float | None:
         match = re.match(r"\d+(\.\d+)?", self.stats.get(key, ""))
@@ -76,17 +119,24 @@ class Instance:
         )
         return AflCommand(command.program, command.options, tuple(target.split("\n")))
 
-    def directory(self, command: AflCommand) -> Path:
-        """Where it was started. For one that has ended, that is worked out from its -o."""
+    def directory(self, command: AflCommand, known: Target | None) -> Path:
+        """Where it was started. afl-fuzz does not write that down, so for one that has ended it is
+        the place where most of its relative paths lead somewhere. `known`'s wins a tie."""
         if self.pid:
             with contextlib.suppress(OSError):
                 return Path(os.readlink(f"/proc/{self.pid}/cwd"))
         out = self.path.parent
-        for candidate in (Path.cwd(), *out.parents):
-            leads_here = os.path.realpath(candidate / (command.value("o") or out)) == str(out)
-            if leads_here and (candidate / command.target[0]).exists():
-                return candidate
-        return Path.cwd()
+        spelled = command.value("o") or str(out)
+        words = (*command.target, *command.values("i"))
+        paths = [word.partition("=")[2] if word.startswith("-") else word for word in words]
+
+        def fit(place: Path) -> tuple[bool, int]:
+            leads_here = os.path.realpath(place / spelled) == str(out)
+            return leads_here, sum(os.path.exists(place / path) for path in paths if path)
+
+        remembered = [Path(known.directory)] if known and known.directory else []
+        near = _places_with(out, spelled)
+        return max((*remembered, Path.cwd(), *near), key=fit)
 
 
 def instances(campaign: Campaign) -> list[Instance]:
@@ -94,11 +144,9 @@ def instances(campaign: Campaign) -> list[Instance]:
     return [Instance.read(path) for path in folders if (path / "queue").is_dir()]
 
 
-def campaign_target(campaign: Campaign) -> Target | None:
+def campaign_target(campaign: Campaign, known: Target | None) -> Target | None:
     """From a running instance if there is one, else from the one that was started last."""
-    started = [each for each in instances(campaign) if (each.path / "cmdline").is_file()]
-    started.sort(key=lambda each: (not each.pid, -(each.number("start_time") or 0)))
-    for instance in started:
+    for instance in sorted(instances(campaign), key=lambda each: (not each.pid, -each.started_ns)):
         if command := instance.command():
-            return command.as_target(instance.directory(command))
-    return None
+            return command.as_target(instance.directory(command, known))
+    return known

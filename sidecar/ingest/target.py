@@ -35,6 +35,7 @@ def target_from(
         input_name=input_name,
         implicit_file=implicit,
         plain=os.path.normpath(directory / plain) if plain else None,
+        directory=str(directory),
     )
 
 

@@ -31,6 +31,7 @@ class Target:
     input_name: str = "input"  # some programs go by the file's name
     implicit_file: bool = False  # the program opens `input_name` without being told
     plain: str | None = None  # the fuzzed binary
+    directory: str | None = None  # the fuzzer's working directory
 
 
 @dataclass(frozen=True)
