@@ -21,6 +21,7 @@ _COMMANDS = {
     "check": "check",
     "status": "status",
     "bugs": "bugs",
+    "doctor": "doctor",
     "patch": "patch",
 }
 

@@ -25,7 +25,7 @@ def inspect_build(given: Path, *, reuse: bool = True) -> Build:
     """The build is named after its sanitizer."""
     build = inspect_binary(given, reuse=reuse)
     if not build.sanitizers:
-        raise BuildError(f"{given} is not a sanitizer build. {_HOW}")
+        raise BuildError(f"{given} is not a sanitizer build.", _HOW)
     return build
 
 
@@ -37,7 +37,7 @@ def inspect_binary(given: Path, *, reuse: bool = True) -> Build:
     symbols = elf.symbols
     sanitizers = _sanitizers(elf)
     if not sanitizers and "__tsan_init" in symbols:
-        raise BuildError(f"{given} is a ThreadSanitizer build, which is not supported. {_HOW}")
+        raise BuildError(f"{given} is a ThreadSanitizer build, which is not supported.", _HOW)
     traps = "ubsan" not in sanitizers and elf.has_ubsan_traps
     sanitizers += ("ubsan",) * traps
 
@@ -75,25 +75,27 @@ def runtime_addresses(build: Build) -> dict[str, int]:
 
 def _open(given: Path, path: Path) -> Elf:
     if not path.exists():
-        raise BuildError(f"{given} does not exist. Give -w the path of a sanitizer build.")
+        raise BuildError(f"{given} does not exist.", "Give -w the path of a sanitizer build.")
     if not path.is_file():
-        raise BuildError(f"{given} is not a file. Give -w the path of a sanitizer build.")
+        raise BuildError(f"{given} is not a file.", "Give -w the path of a sanitizer build.")
     if not os.access(path, os.X_OK):
-        raise BuildError(f"{given} is not executable. Run: chmod +x {given}")
+        raise BuildError(f"{given} is not executable.", f"Run: chmod +x {given}")
     try:
         elf = Elf(path)
     except OSError as error:
-        raise BuildError(f"{given} cannot be read: {error.strerror}.") from error
+        raise BuildError(
+            f"{given} cannot be read: {error.strerror}.", "Check its permissions."
+        ) from error
     except ValueError as error:
         raise BuildError(
-            f"{given} is not a whole ELF executable. Give the binary itself, not a script; "
-            "libtool keeps it in .libs/."
+            f"{given} is not a whole ELF executable.",
+            "Give the binary itself, not a script; libtool keeps it in .libs/.",
         ) from error
     if not elf.is_native:
-        raise BuildError(f"{given} is built for another processor. Build it for this machine.")
+        raise BuildError(f"{given} is built for another processor.", "Build it for this machine.")
     if not elf.is_dynamic:
         raise BuildError(
-            f"{given} is a library or is linked statically. Link a program, without -static."
+            f"{given} is a library or is linked statically.", "Link a program, without -static."
         )
     return elf
 

@@ -50,6 +50,13 @@ def _fixed_addresses() -> Iterator[None]:
         personality(ctypes.c_ulong(before))
 
 
+def can_fix_addresses() -> bool:
+    """A container's system-call filter may forbid it."""
+    with _fixed_addresses():
+        now = ctypes.CDLL(None).personality(ctypes.c_ulong(0xFFFFFFFF))
+    return bool(now != -1 and now & _ADDR_NO_RANDOMIZE)
+
+
 def spawn(
     command: Sequence[str],
     environment: Mapping[str, str],

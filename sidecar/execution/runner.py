@@ -24,6 +24,7 @@ from sidecar.model.work import Ending, Failure, Ran
 _ALONE_TIME_FACTOR = 2
 _DETAILED_TIME_FACTOR = 10  # the slow unwinder runs at every allocation
 _SERVER_DEATHS = 3  # in a row, before the input under way is blamed
+_BY_HAND = "Check that it runs by hand."
 
 # Where libFuzzer's main has to run the input, it leaves signals, limits and leaks to us.
 _LIBFUZZER_FLAGS = (
@@ -61,7 +62,7 @@ class Recipe:
         if build.driver is Driver.LIBFUZZER and build.style is Style.MAIN:
             arguments = (*_LIBFUZZER_FLAGS, *arguments)
         if len(os.fsencode(input_path)) >= shim.Setup.input_path.size:
-            raise BuildError(f"{directory} is too long a path. Choose a shorter one for OUT.")
+            raise BuildError(f"{directory} is too long a path.", "Choose a shorter one for OUT.")
         input_path.parent.mkdir(parents=True, exist_ok=True)
         return Launch(
             command=[str(build.path), *(w.replace(INPUT_MARK, str(input_path)) for w in arguments)],
@@ -175,7 +176,9 @@ class BuildRunner:
         if gone.status == shim.EXIT_UNDELIVERED:
             raise OSError(f"cannot write an input file in {self._scratch}") from gone
         if gone.status is None or gone.status >= 0:
-            raise BuildError(f"The forkserver of {self._recipe.build.path} {gone}.") from gone
+            raise BuildError(
+                f"The forkserver of {self._recipe.build.path} {gone}.", _BY_HAND
+            ) from gone
         return Ran(1, [Failure(0, 0, Ending.SIGNALLED, -gone.status, "")], 0)
 
     def _start(self, *, detailed: bool) -> Forkserver:
@@ -213,7 +216,7 @@ class BuildRunner:
             with contextlib.suppress(ServerGone):
                 return self._launch(detailed)
             recipe.build = build
-        raise BuildError(_explain(recipe.build, gone)) from gone
+        raise _explain(recipe.build, gone) from gone
 
 
 def _looks_like_layout_fault(gone: ServerGone) -> bool:
@@ -222,7 +225,7 @@ def _looks_like_layout_fault(gone: ServerGone) -> bool:
     return killed or bool(re.search("DEADLYSIGNAL|FATAL|[Ss]hadow memory", gone.stderr))
 
 
-def _explain(build: Build, gone: ServerGone) -> str:
+def _explain(build: Build, gone: ServerGone) -> BuildError:
     lines = [line.strip() for line in gone.stderr.splitlines() if re.search(r"\w", line)]
     telling = [line for line in lines if re.search("Sanitizer: |error while loading", line)]
     said = f': "{printable((telling or lines[::-1])[0][:200])}"' if lines else ""
@@ -233,8 +236,10 @@ def _explain(build: Build, gone: ServerGone) -> str:
             "Turning address randomisation off did not help. If it fails by hand too, try "
             "`sysctl vm.mmap_rnd_bits=28` or a newer compiler."
         )
+    elif "error while loading shared libraries" in gone.stderr:
+        remedy = "Install that library, or name its folder in LD_LIBRARY_PATH."
     elif "not ready in time" in str(gone):
         remedy = "If its start-up is that slow, raise --startup-timeout."
     else:
-        remedy = "Check that it runs by hand."
-    return f"{build.path} {gone} before it took an input{said}. {remedy}"
+        remedy = _BY_HAND
+    return BuildError(f"{build.path} {gone} before it took an input{said}.", remedy)

@@ -1,0 +1,1 @@
+"""Examines the host and the builds before a campaign. It changes nothing."""

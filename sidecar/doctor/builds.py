@@ -1,0 +1,146 @@
+"""Looks into one build, starts it as the daemon would, and tries a few inputs on it."""
+
+import contextlib
+import random
+from collections.abc import Iterator
+from pathlib import Path
+
+from sidecar.bindings.elf import Elf
+from sidecar.daemon.checker import Checker
+from sidecar.doctor.finding import Finding, blocker, fine, warning
+from sidecar.execution.builds import inspect_build
+from sidecar.execution.libraries import foreign_libraries
+from sidecar.execution.runner import BuildRunner
+from sidecar.model.build import Build, Driver, Style, Target
+from sidecar.model.crash import Frame
+from sidecar.model.errors import BuildError
+from sidecar.model.settings import Settings
+from sidecar.model.work import Input
+from sidecar.triage.symbolizer import Symbolizer
+
+# Unlike enough that no one bug of the target's is likely to take them all.
+_PROBES = (b"\n", b"0 sidecar doctor\n" * 4, random.Random(0).randbytes(4096))
+_NO_LEAK_CHECK = "LeakSanitizer has encountered a fatal error"
+
+_NAMES = {"asan": "ASan", "msan": "MSan", "lsan": "LSan", "ubsan": "UBSan"}
+_STYLES = {
+    Style.MAIN: "each input has a child of its own",
+    Style.HARNESS: "a child calls LLVMFuzzerTestOneInput for many inputs",
+    Style.LOOP: "a child's __AFL_LOOP takes many inputs",
+}
+
+
+def examine_build(path: Path, target: Target, settings: Settings) -> list[Finding]:
+    """`settings.out` is an empty folder to work in."""
+    try:
+        build = inspect_build(path, reuse=settings.reuse)
+    except BuildError as error:
+        return [blocker("build", error.cause, error.remedy)]
+    return [
+        _kind(build),
+        *_trial(build, target, settings),
+        _debug_information(build),
+        *_harness(build),
+        *_libraries(build),
+    ]
+
+
+def _kind(build: Build) -> Finding:
+    names = "+".join(_NAMES[name] for name in build.sanitizers) + " with traps" * build.traps
+    return fine("build", f"{names}; {_STYLES[build.style]}.")
+
+
+def _trial(build: Build, target: Target, settings: Settings) -> Iterator[Finding]:
+    with (
+        contextlib.closing(Checker(build, target, settings)) as checker,
+        BuildRunner(checker.recipe, settings.out) as runner,
+    ):
+        try:
+            runner.start()
+            failure = _failure_on_every_probe(checker, runner)
+            leak_check = None if failure else runner.run_alone(b"\n", leaks=True, detailed=False)
+        except BuildError as error:
+            yield blocker("start", error.cause, error.remedy)
+            return
+    if failure:
+        remedy = "Give the target's arguments after `--`. If they are right, run it by hand."
+        if "uninitialized" in failure:
+            remedy = "Build every library with MSan, the C++ library too."
+        elif failure in ("timeout", "out-of-memory"):
+            remedy = "Check the target's arguments, or raise --timeout or --memory."
+        yield blocker("start", f"It starts, but fails on every input tried: {failure}.", remedy)
+    elif not checker.recipe.randomize:
+        yield warning(
+            "start",
+            "It starts only with address randomisation off, so checks run it that way.",
+            "Use a newer compiler, or `setarch -R` when you run it by hand, or:",
+            "sudo sysctl vm.mmap_rnd_bits=28",
+        )
+    else:
+        yield fine("start", "It starts, and runs an input to its end.")
+    if leak_check and _NO_LEAK_CHECK in leak_check.reports:
+        yield warning(
+            "leaks",
+            "LeakSanitizer cannot stop the process to look at it, so no leak is found.",
+            "Run outside a debugger or tracer, and allow ptrace (--cap-add=SYS_PTRACE).",
+        )
+
+
+def _failure_on_every_probe(checker: Checker, runner: BuildRunner) -> str | None:
+    """In a few words, how the last one ended. None if any ran to its end."""
+    for data in _PROBES:
+        checked = checker.examiner.check([Input(data, "doctor")], runner, leaks=False, slice_ms=0)
+        if checked.clean and not checked.stalls:
+            return None
+    if checked.stalls or not checked.crashes:
+        return checked.stalls[0].kind if checked.stalls else "a crash"
+    fault = checked.crashes[-1].fault
+    return " in ".join(filter(None, (fault.report.kind, fault.signature.function)))
+
+
+def _debug_information(build: Build) -> Finding:
+    if _entry_has_source(build):
+        return fine("debug-info", "It has debug information.")
+    return warning(
+        "debug-info",
+        "It has no debug information, so bugs lack files and lines.",
+        "Build it with -g -fno-omit-frame-pointer, and do not strip it.",
+    )
+
+
+def _entry_has_source(build: Build) -> bool:
+    """A runtime that is linked in may bring line tables of its own, so sections prove little."""
+    if address := build.harness or Elf(build.path).symbols.get("main"):
+        with contextlib.closing(Symbolizer()) as symbolizer:
+            frame = symbolizer.look_up(Frame(str(build.path), address))[-1]
+        if frame.function and (build.harness or build.driver is Driver.OWN):
+            return bool(frame.file)
+    return build.debug_info
+
+
+def _harness(build: Build) -> Iterator[Finding]:
+    if build.driver is not Driver.OWN and not build.harness:
+        yield warning(
+            "harness",
+            "LLVMFuzzerTestOneInput has no symbol, so each input takes a child. That is slow.",
+            "Do not strip it.",
+        )
+    if build.oversized_buffer and "asan" in build.sanitizers:
+        yield warning(
+            "harness",
+            "It reads its input from AFL++'s 1 MiB buffer (__AFL_FUZZ_TESTCASE_BUF), where a read "
+            "past the input's end goes unseen.",
+            "Unless it does already, copy each input into a malloc of its exact size.",
+        )
+
+
+def _libraries(build: Build) -> Iterator[Finding]:
+    if names := foreign_libraries(build):
+        yield warning(
+            "libraries",
+            f"MSan cannot see what these libraries write, so it may report values that are "
+            f"initialised: {', '.join(names)}.",
+            "Build them with -fsanitize=memory, or build the target without them.",
+        )
+    elif "msan" in build.sanitizers:
+        yield fine("libraries", "It loads no library that MSan cannot see into.")

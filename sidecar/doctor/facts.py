@@ -1,0 +1,88 @@
+"""Reads what matters about this host."""
+
+import contextlib
+import mmap
+import os
+import re
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from sidecar.bindings.elf import Elf
+from sidecar.bindings.files import SHIM, installed_file
+from sidecar.execution.process import can_fix_addresses
+from sidecar.model.crash import Frame
+from sidecar.triage.symbolizer import Symbolizer, find_symbolizer
+
+_SAMPLES = 24  # they span less than half of the range once in 600,000 tries
+
+
+@dataclass(frozen=True)
+class HostFacts:
+    """What could not be read is None."""
+
+    random_bits: int | None  # of a library's address
+    can_fix_addresses: bool
+    core_pattern: str | None
+    shm_free: int | None  # bytes; None if we may not write there
+    symbolizer: str | None
+    symbolizer_answers: bool
+
+
+def read_host() -> HostFacts:
+    symbolizer = find_symbolizer()
+    return HostFacts(
+        random_bits=_random_bits(),
+        can_fix_addresses=can_fix_addresses(),
+        core_pattern=_sysctl("kernel/core_pattern"),
+        shm_free=_room_in("/dev/shm"),
+        symbolizer=symbolizer,
+        symbolizer_answers=bool(symbolizer) and _symbolizer_answers(),
+    )
+
+
+def _sysctl(name: str) -> str | None:
+    try:
+        return Path("/proc/sys", name).read_text(errors="replace").strip()
+    except OSError:
+        return None
+
+
+def _random_bits() -> int | None:
+    if _sysctl("kernel/randomize_va_space") == "0":
+        return 0
+    stated = _sysctl("vm/mmap_rnd_bits")
+    return int(stated) if stated else measure_random_bits()
+
+
+def measure_random_bits() -> int | None:
+    """Only root may read vm.mmap_rnd_bits, but anyone can see where the loader lands."""
+    pages = []
+    for _ in range(_SAMPLES):
+        try:
+            said = subprocess.run(["true"], env={"LD_SHOW_AUXV": "1"}, capture_output=True).stdout
+        except OSError:
+            return None
+        if not (base := re.search(rb"^AT_BASE: +0x([0-9a-f]+)", said, re.MULTILINE)):
+            return None
+        pages.append(int(base[1], 16) // mmap.PAGESIZE)
+    return (max(pages) - min(pages)).bit_length()
+
+
+def _room_in(folder: str) -> int | None:
+    if not os.access(folder, os.W_OK | os.X_OK):
+        return None
+    about = os.statvfs(folder)
+    # A tmpfs without a limit says that it has no blocks at all.
+    return about.f_bavail * about.f_frsize if about.f_blocks else _memory_bytes()
+
+
+def _memory_bytes() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
+
+
+def _symbolizer_answers() -> bool:
+    shim = installed_file(SHIM)
+    with contextlib.closing(Symbolizer()) as symbolizer:
+        frames = symbolizer.look_up(Frame(shim, Elf(Path(shim)).symbols["__libc_start_main"]))
+    return any(frame.function for frame in frames)
