@@ -6,7 +6,8 @@ from pathlib import Path
 import click
 
 from sidecar.cli.options import PATH, json_option
-from sidecar.cli.terminal import console, opened, plain, print_json, shown
+from sidecar.cli.store import opened
+from sidecar.cli.terminal import console, plain, print_json, shown
 from sidecar.cli.views import bug_table, by_urgency
 from sidecar.model.crash import Bug
 from sidecar.model.text import counted, printable, printable_lines

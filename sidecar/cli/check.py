@@ -4,7 +4,7 @@ import contextlib
 import logging
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ import click
 
 from sidecar.cli.bugs import print_bug
 from sidecar.cli.options import PATH, WithTargetArguments, check_options, json_option, settings_from
-from sidecar.cli.terminal import console, print_json, say
+from sidecar.cli.terminal import console, print_json, say, spinner
 from sidecar.cli.views import bug_table, by_urgency
 from sidecar.daemon import logs
 from sidecar.daemon.checker import inspect_builds
@@ -55,8 +55,13 @@ def check(inputs: tuple[Path, ...], out: Path | None, as_json: bool, **flags: An
         database = stack.enter_context(contextlib.closing(Database(campaign.store, create=True)))
         target = find_target(database, campaign, settings) or Target()
         shot = OneShot(database, campaign, settings)
-        with _progress() as show:
-            outcome = shot.check(builds, target, read_files(files, say), show)
+        with spinner("Checking") as tell:
+            outcome = shot.check(
+                builds,
+                target,
+                read_files(files, say),
+                lambda done: tell(f"Checking: {done:,} done"),
+            )
 
         catalog = shot.ledger.catalog
         found = [
@@ -73,16 +78,6 @@ def check(inputs: tuple[Path, ...], out: Path | None, as_json: bool, **flags: An
         else:
             _print(catalog, found, outcome, paths)
     return int(any(not bug.muted for bug in found))
-
-
-@contextlib.contextmanager
-def _progress() -> Iterator[Any]:
-    screen = console(stderr=True)
-    if not screen.is_terminal:
-        yield lambda _: None
-        return
-    with screen.status("Checking") as spinner:
-        yield lambda done: spinner.update(f"Checking: {done:,} inputs done")
 
 
 def _own_file(bug: Bug, outcome: Outcome, paths: Mapping[str, Path]) -> Path | None:

@@ -11,8 +11,9 @@ from rich.live import Live
 
 from sidecar.cli.options import PATH
 from sidecar.cli.run import wait_for_owed
+from sidecar.cli.store import opened
 from sidecar.cli.summary import print_summary
-from sidecar.cli.terminal import console, opened, plain, shown
+from sidecar.cli.terminal import console, plain, shown
 from sidecar.cli.views import funnel
 from sidecar.daemon.client import Client
 from sidecar.daemon.status import read_status

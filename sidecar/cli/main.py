@@ -22,6 +22,11 @@ _COMMANDS = {
     "status": "status",
     "bugs": "bugs",
     "doctor": "doctor",
+    "repro": "repro",
+    "minimize": "minimize",
+    "mute": "mute",
+    "unmute": "mute",
+    "report": "report",
     "patch": "patch",
 }
 

@@ -9,6 +9,7 @@ import click
 from pydantic import ValidationError
 
 from sidecar.execution.builds import locate
+from sidecar.model.crash import Bug
 from sidecar.model.errors import SetupError
 from sidecar.model.settings import Settings
 
@@ -137,3 +138,9 @@ def settings_from(flags: dict[str, Any]) -> Settings:
         flag = f"--{str(problem['loc'][0]).replace('_', '-')}"
         why = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
         raise SetupError(f"{flag} cannot be {problem['input']}: {why}.") from error
+
+
+def replay_settings(limits: dict[str, Any], bug: Bug, flags: dict[str, Any]) -> Settings:
+    """The flags that were given, over the campaign's own `limits`."""
+    build = Path(bug.lead.command[0])
+    return settings_from(limits | given_settings(flags) | {"out": ".", "builds": (build,)})

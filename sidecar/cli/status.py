@@ -10,7 +10,8 @@ import click
 from rich.live import Live
 
 from sidecar.cli.options import PATH, json_option
-from sidecar.cli.terminal import console, opened, print_json
+from sidecar.cli.store import opened
+from sidecar.cli.terminal import console, print_json
 from sidecar.cli.views import status_screen
 from sidecar.daemon.status import read_status
 from sidecar.model.crash import Bug

@@ -1,6 +1,7 @@
 """What `run` and `attach` print when they end."""
 
-from sidecar.cli.terminal import console, opened, plain, shown
+from sidecar.cli.store import opened
+from sidecar.cli.terminal import console, plain, shown
 from sidecar.cli.views import bug_table, by_urgency, funnel
 from sidecar.daemon.status import read_status
 from sidecar.model.campaign import Campaign

@@ -3,15 +3,13 @@
 import contextlib
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from rich.console import Console
 from rich.text import Text
 
-from sidecar.model.campaign import Campaign
 from sidecar.model.text import printable
-from sidecar.store.database import Database
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -41,7 +39,11 @@ def shown(path: Path) -> str:
 
 
 @contextlib.contextmanager
-def opened(out: Path) -> Iterator[tuple[Database, Campaign]]:
-    campaign = Campaign.at(out)
-    with contextlib.closing(Database(campaign.store, create=False)) as database:
-        yield database, campaign
+def spinner(text: str) -> Iterator[Callable[[str], None]]:
+    """Gives a function that changes the text. Only a terminal shows it."""
+    screen = console(stderr=True)
+    if not screen.is_terminal:
+        yield lambda _: None
+        return
+    with screen.status(text) as status:
+        yield status.update

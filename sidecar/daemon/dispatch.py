@@ -183,10 +183,7 @@ class Dispatcher:
             self._take_error(station, job, result.error)
         elif job.replay:
             new_rules = job.checker.signed_by_other_rules(job.replay.version)
-            with self._database.transaction():
-                self._ledger.writer.record_replay(
-                    witness, job.replay, result.faults, new_rules=new_rules
-                )
+            self._ledger.record_replay(witness, job.replay, result.faults, new_rules=new_rules)
             station.replays.remove(job.replay)
         else:
             self._take_checks(station, result)

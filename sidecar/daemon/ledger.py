@@ -2,21 +2,25 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+
+import structlog
 
 from sidecar.model.campaign import Campaign
-from sidecar.model.crash import Bug, Crash
-from sidecar.model.settings import Settings
+from sidecar.model.crash import Bug, Crash, Fault
+from sidecar.model.settings import LIMITS, Settings
 from sidecar.model.work import Lane
 from sidecar.output.evidence import write_evidence
 from sidecar.output.files import TreeWriter
 from sidecar.output.instance import Figures
-from sidecar.store.bugs import BugWriter, Witness
+from sidecar.store.bugs import BugWriter, Replay, Witness
 from sidecar.store.catalog import Catalog
 from sidecar.store.database import Database
 from sidecar.store.owed import OwedLog
 from sidecar.store.progress import BuildRecord
 from sidecar.triage.examiner import Checked
+
+log = structlog.get_logger()
 
 
 class Ledger:
@@ -31,6 +35,7 @@ class Ledger:
 
     def configure(self, settings: Settings) -> None:
         self.writer = BugWriter(self._database, settings.suppresses)
+        self._database.set_fact("limits", settings.model_dump(include=set(LIMITS)))
         self.artifact_prefixes.update(filter(None, [settings.artifact_prefix]))
 
     def record(self, witness: Witness, checked: Checked) -> dict[str, list[Crash]]:
@@ -45,6 +50,15 @@ class Ledger:
             for stall in checked.stalls:
                 self.writer.record_stall(witness.name, stall)
         return by_bug
+
+    def record_replay(
+        self, witness: Witness, replay: Replay, faults: Sequence[Fault], *, new_rules: bool
+    ) -> None:
+        with self._database.transaction():
+            was_fixed = self.writer.is_fixed(replay.bug)
+            self.writer.record_replay(witness, replay, faults, new_rules=new_rules)
+        if self.writer.is_fixed(replay.bug) and not was_fixed:
+            log.info("bug is fixed", id=replay.bug)
 
     def write_files(self) -> None:
         write_evidence(self.catalog, self.tree, self.artifact_prefixes)

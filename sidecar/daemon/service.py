@@ -200,7 +200,8 @@ class Daemon:
     def _publish(self) -> None:
         self._ledger.write_files()
         for bug in self._ledger.news():
-            log.info("new bug", id=bug.id, kind=bug.lead.kind, function=bug.function, at=bug.place)
+            event = "bug is back" if bug.returned_at else "new bug"
+            log.info(event, id=bug.id, kind=bug.lead.kind, function=bug.function, at=bug.place)
 
     def _adjust(self) -> None:
         self._intake.appetite = self._dispatcher.adjust(self._intake.appetite)

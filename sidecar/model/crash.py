@@ -5,6 +5,8 @@ from pathlib import Path
 
 from sidecar.model.work import Input
 
+EXCERPT_CONTEXT = 3  # lines on each side
+
 
 @dataclass(frozen=True)
 class Frame:
@@ -17,6 +19,7 @@ class Frame:
     function_line: int | None = None  # where the function begins, if in the same file
     function_offset: int | None = None  # where it begins in the module
     own: bool = True  # the target's code, not a runtime's or the system's
+    excerpt: str | None = None  # the source around `line`, as it was when the fault was found
 
     @property
     def location(self) -> str:
@@ -24,11 +27,22 @@ class Frame:
             return f"({self.module}+{self.offset:#x})"
         return ":".join(str(part) for part in (self.file, self.line, self.column) if part)
 
+    @property
+    def excerpt_lines(self) -> list[tuple[int, str]]:
+        if self.excerpt is None or not self.line:
+            return []
+        return list(enumerate(self.excerpt.split("\n"), max(self.line - EXCERPT_CONTEXT, 1)))
+
 
 @dataclass(frozen=True)
 class Stack:
     title: str  # empty for the stack of the fault itself
     frames: tuple[Frame, ...]
+
+    @property
+    def shown_frames(self) -> list[Frame]:
+        """Without those of our forkserver."""
+        return [frame for frame in self.frames if "libsidecar-shim" not in frame.module]
 
 
 @dataclass(frozen=True)
@@ -141,6 +155,7 @@ class Bug:
     input: Path
     smallest_input: Path
     evidence: tuple[Evidence, ...]  # the most telling first
+    returned_at: float | None = None  # when it last came back after being fixed
 
     @property
     def lead(self) -> Evidence:

@@ -6,6 +6,9 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+# The settings that decide what a check shows. The store keeps them, for replays by hand.
+LIMITS = ("timeout", "startup_timeout", "memory", "reuse")
+
 
 def _check_suppression(pattern: str) -> str:
     scope, _, glob = pattern.partition(":")

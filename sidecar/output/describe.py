@@ -26,14 +26,18 @@ def shell_line(words: Sequence[str], environment: Mapping[str, str] | None = Non
     return " ".join((*settings, *map(shell_word, words)))
 
 
+def arguments_line(evidence: Evidence, input_path: Path | None = None) -> str:
+    """What follows the program's name in a shell, to give it the input."""
+    path, arguments = str(input_path or evidence.input), evidence.command[1:]
+    words = [shell_word(word.replace(INPUT_MARK, path)) for word in arguments]
+    by_name = any(INPUT_MARK in word for word in arguments)
+    return " ".join(words if by_name else (*words, "<", shell_word(path)))
+
+
 def reproduce_command(evidence: Evidence, input_path: Path | None = None) -> str:
     """Shows the fault without fuzz-sidecar."""
-    path = str(input_path or evidence.input)
-    line = shell_line(
-        [word.replace(INPUT_MARK, path) for word in evidence.command], evidence.options
-    )
-    by_name = any(INPUT_MARK in word for word in evidence.command)
-    return line if by_name else f"{line} < {shell_word(path)}"
+    program = shell_line(evidence.command[:1], evidence.options)
+    return f"{program} {arguments_line(evidence, input_path)}"
 
 
 def timestamp(seconds: float) -> str:
@@ -62,6 +66,7 @@ def bug_json(bug: Bug) -> dict[str, Any]:
         "found_at": timestamp(bug.found_at),
         "found_by": bug.found_by,
         "last_seen": timestamp(bug.last_seen),
+        "returned_at": timestamp(bug.returned_at) if bug.returned_at else None,
         "plain_crashes": bug.plain_crashes,
         "reproduce": reproduce_command(lead),
         "replays": lead.replays,
@@ -89,6 +94,7 @@ def circumstances(bug: Bug, evidence: Evidence) -> list[tuple[str, str]]:
     plain = {True: "crashes too", False: "does not crash", None: "was not run"}[bug.plain_crashes]
     return [
         ("Found", f"{timestamp(bug.found_at)} from {bug.found_by}"),
+        *([("Back again", timestamp(bug.returned_at))] if bug.returned_at else []),
         ("Plain build", plain),
         *([("Ran before", str(evidence.history))] if evidence.history else []),
         ("Reproduce", reproduce_command(evidence)),

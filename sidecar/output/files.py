@@ -4,6 +4,8 @@ import os
 import tempfile
 from pathlib import Path
 
+from sidecar.model.errors import SetupError
+
 
 def _umask() -> int:
     for line in Path("/proc/self/status").read_text(errors="replace").splitlines():
@@ -23,6 +25,17 @@ def write_whole(path: Path, content: bytes | str, *, via: Path | None = None) ->
     except BaseException:
         os.unlink(unfinished)
         raise
+
+
+def write_for_user(path: Path, content: bytes) -> None:
+    """To a file that the user named, which may be a link, a pipe or a device."""
+    try:
+        if path.exists() and not path.is_file():
+            path.write_bytes(content)
+        else:
+            write_whole(Path(os.path.realpath(path)), content)
+    except OSError as error:
+        raise SetupError(f"Cannot write {path}: {error.strerror}. Give -o another file.") from error
 
 
 class TreeWriter:

@@ -56,14 +56,18 @@ class BugWriter:
             (len(crashes), time.time(), bug),
         )
         if verified := [crash.input.data for crash in crashes if crash.verified]:
-            changed = self._execute(
-                "UPDATE bug_inputs SET smallest = ?1 WHERE bug = ?2 AND length(smallest) > "
-                "length(?1)",
-                (min(verified, key=len), bug),
-            )
-            if changed.rowcount:
-                self._touch(bug)
+            self.offer_smallest(bug, min(verified, key=len))
         return bug
+
+    def offer_smallest(self, bug: str, data: bytes, *, on_tie: bool = False) -> None:
+        """`data` is known to show the bug."""
+        changed = self._execute(
+            "UPDATE bug_inputs SET smallest = ?1 "
+            "WHERE bug = ?2 AND length(smallest) + ?3 > length(?1)",
+            (data, bug, on_tie),
+        )
+        if changed.rowcount:
+            self._touch(bug)
 
     def _touch(self, bug: str) -> None:
         self._execute("UPDATE bugs SET unwritten = 1 WHERE id = ?", (bug,))
@@ -71,6 +75,10 @@ class BugWriter:
     def _about(self, bug: str) -> dict[str, Any]:
         (about,) = self._execute("SELECT about FROM bugs WHERE id = ?", (bug,)).fetchone()
         return dict(json.loads(about))
+
+    def is_fixed(self, bug: str) -> bool:
+        question = "SELECT min(fixed) FROM evidence WHERE bug = ?"
+        return bool(self._execute(question, (bug,)).fetchone()[0])
 
     def _file(self, witness: Witness, fault: Fault, bug: str | None = None) -> str:
         bug = self._identities.find(fault.signature) or bug or self._open(fault)
@@ -94,6 +102,9 @@ class BugWriter:
         signature, report = fault.signature, fault.report
         about = self._about(bug)
         about.update(function=signature.function, file=signature.file, line=signature.line)
+        if self.is_fixed(bug):
+            about["returned_at"] = time.time()
+            self._execute("UPDATE bugs SET announced = 0 WHERE id = ?", (bug,))
         if fault.plain_crashes is not None:
             about["plain_crashes"] = about["plain_crashes"] or fault.plain_crashes
         self._execute(
@@ -174,14 +185,10 @@ class BugWriter:
         self._touch(replay.bug)
 
     def _is_renamed(self, replay: Replay, fault: Fault, new_rules: bool) -> bool:
-        """Whether an unknown signature is the old bug: its line was edited, or cannot be told."""
-        signature = fault.signature
         if fault.report.kind != replay.kind:
             return False
-        if new_rules or self._identities.find(signature, ignore_text=True) == replay.bug:
-            return True
-        comparable = signature.by_text and self._identities.has_text(replay.bug)
-        return not comparable and signature.function == self._about(replay.bug)["function"]
+        function = self._about(replay.bug)["function"]
+        return new_rules or self._identities.is_edit_of(fault.signature, replay.bug, function)
 
     def record_stall(self, build: str, stall: Stall) -> None:
         self._database.count(f"{stall.kind}.{build}", 1)

@@ -14,8 +14,16 @@ class Identities:
     def __init__(self, database: Database) -> None:
         self._execute = database.execute
 
-    def find(self, signature: Signature, *, ignore_text: bool = False) -> str | None:
-        return self._find(signature, ignore_text)[1]
+    def find(self, signature: Signature) -> str | None:
+        return self._find(signature)[1]
+
+    def is_edit_of(self, signature: Signature, bug: str, function: str | None) -> bool:
+        """Whether an unknown signature, shown by the input of a bug in `function`, is that bug:
+        its line was edited, or has moved and cannot be told by its text."""
+        if self._find(signature, ignore_text=True)[1] == bug:
+            return True
+        comparable = signature.by_text and self._has_text(bug)
+        return not comparable and signature.function == function
 
     def _find(self, signature: Signature, ignore_text: bool = False) -> tuple[str, str | None]:
         for family in filter(None, (signature.family, signature.other_family)):
@@ -30,7 +38,7 @@ class Identities:
                     return family, row[0]
         return signature.family, None
 
-    def has_text(self, bug: str) -> bool:
+    def _has_text(self, bug: str) -> bool:
         question = "SELECT 1 FROM signatures WHERE bug = ? AND has_text"
         return self._execute(question, (bug,)).fetchone() is not None
 

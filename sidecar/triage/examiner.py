@@ -14,10 +14,11 @@ from sidecar.triage import kinds
 from sidecar.triage.reader import ReportReader
 from sidecar.triage.severity import judge
 from sidecar.triage.signature import sign
-from sidecar.triage.source import source_lines
+from sidecar.triage.source import source_lines, with_excerpts
 from sidecar.triage.suppressions import Suppressions
 
 _REPLAYS = 3
+_WHOLE_BATCH_MS = 3_600_000
 _MAX_HISTORY_BYTES = 16 << 20
 _MAX_REMEMBERED = 1 << 14
 STALLS_KEPT = 10  # of each kind, for each build
@@ -115,10 +116,25 @@ class Examiner:
             )
         return checked
 
-    def examine_alone(self, given: Input, runner: Runner, *, detailed: bool = True) -> list[Fault]:
+    def examine_alone(
+        self, given: Input, runner: Runner, *, detailed: bool = True, leaks: bool = True
+    ) -> list[Fault]:
         """What one run of `given` shows, whatever is known already."""
-        failure = runner.run_alone(given.data, leaks=True, detailed=detailed)
-        return [self._fault(sighting, given, 1, 1) for sighting in self._sightings(failure)]
+        return self._faults(runner.run_alone(given.data, leaks=leaks, detailed=detailed), given)
+
+    def examine_after(self, history: Sequence[bytes], given: Input, runner: Runner) -> list[Fault]:
+        """The same, when `history` has run before it in its child."""
+        ran = runner.run([*history, given.data], leaks=True, slice_ms=_WHOLE_BATCH_MS)
+        failure = next((each for each in ran.failures if each.index == len(history)), None)
+        return self._faults(failure, given)
+
+    def _faults(self, failure: Failure | None, given: Input) -> list[Fault]:
+        sightings = self._sightings(failure)
+        return [
+            self._fault(sighting, given, 1, 1)
+            for sighting in sightings
+            if sighting.report.kind not in kinds.OUT_OF_MEMORY
+        ]
 
     def _sightings(self, failure: Failure | None) -> list[_Sighting]:
         if failure is None:
@@ -222,6 +238,7 @@ class Examiner:
         signature = sighting.signature
         stderr = sighting.stderr if kinds.family(sighting.report.kind) == "abort" else ""
         report = self._reader.render(sighting.report, signature.file, signature.line, stderr)
+        report = with_excerpts(report)
         notes = []
         if report.kind == kinds.UNINITIALISED and self._foreign_libraries:
             notes.append(

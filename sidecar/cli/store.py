@@ -1,0 +1,28 @@
+"""A campaign's store, for commands that work beside its daemon or without one."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from sidecar.model.campaign import Campaign
+from sidecar.output.evidence import write_evidence
+from sidecar.output.files import TreeWriter
+from sidecar.store.bugs import BugWriter
+from sidecar.store.catalog import Catalog
+from sidecar.store.database import Database
+
+
+@contextlib.contextmanager
+def opened(out: Path) -> Iterator[tuple[Database, Campaign]]:
+    campaign = Campaign.at(out)
+    with contextlib.closing(Database(campaign.store, create=False)) as database:
+        yield database, campaign
+
+
+@contextlib.contextmanager
+def changing(database: Database, campaign: Campaign) -> Iterator[BugWriter]:
+    """For changes to known bugs. Their files follow at once."""
+    with database.transaction():
+        yield BugWriter(database, suppresses=lambda *_: False)
+    # Not by way of the scratch folder, which a daemon empties when it starts and ends.
+    write_evidence(Catalog(database, campaign), TreeWriter(campaign.out, campaign.home), ())
