@@ -131,6 +131,15 @@ def test_a_stripped_build_gets_its_input_even_if_a_file_is_named(programs, tmp_p
         assert [each[:2] for each in bench.found(b".", b"H", b".")] == [(1, OVERFLOW[0])]
 
 
+def test_a_stripped_loop_still_takes_many_inputs_in_one_child(programs, tmp_path, monkeypatch):
+    monkeypatch.setenv("RUN_LOG", str(tmp_path / "pids"))
+    path, built = tmp_path / "stripped", afl_build(programs, "asan", "shared-loop")
+    subprocess.run([tool("strip"), "-o", path, built], check=True)
+    with Bench(path, tmp_path) as bench:
+        assert bench.found(b"p", b"p") == []
+    assert len(set((tmp_path / "pids").read_text().split())) == 1
+
+
 def test_a_bug_of_a_shared_memory_harness_is_reproduced_by_its_command(programs, shell):
     build = afl_build(programs, "asan", "shared-loop")
     (bug,) = shell.json("check", "-w", build, shell.files("in", b"H"), "--", "@@", status=1)

@@ -43,6 +43,10 @@ void sc_child_prepare(void) {
 void sc_child_start(void) {
   own_pid = getpid();
   sc_runtime_redirect_reports();
+  // Newer releases' __AFL_LOOP makes a single round unless it believes that afl-fuzz is there.
+  if (sc_shim.setup.style == SC_STYLE_LOOP && sc_shim.setup.afl_connected) {
+    *(int *)sc_in_executable(sc_shim.setup.afl_connected) = 1;
+  }
   if (!sc_shim.request.thorough && !sc_shim.request.leaks) on_exit(leave_early, NULL);
   if (sc_shim.request.leaks) allocated_before = sc_runtime_allocated();
 }

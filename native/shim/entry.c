@@ -115,6 +115,14 @@ SC_EXPORT int raise(int signal) {
   return 0;
 }
 
+// Newer glibc leaves no frame with this name on the stack, by which an assertion is told from any
+// other abort. Ours stays, as the call is not the last thing in it.
+SC_EXPORT void __assert_fail(const char *claim, const char *file, unsigned line,
+                             const char *function) {
+  NEXT(__assert_fail)(claim, file, line, function);
+  abort();
+}
+
 // A target that closes every descriptor must not lose its own report.
 SC_EXPORT int close(int fd) {
   return sc_shim.shared && fd == sc_shim.reports ? 0 : NEXT(close)(fd);

@@ -43,6 +43,7 @@ struct sc_setup {
   uint64_t harness, initialize;  // addresses in the executable's file, or 0
   // Likewise, of the runtime's functions: gcc exports none of them from a static runtime.
   uint64_t set_report_fd, poison, allocated_bytes, leak_check, ubsan_handler;
+  uint64_t afl_connected;  // and of afl-cc's flag
   uint32_t style;
   uint32_t deferred;      // fork at __AFL_INIT, not before main
   uint32_t late_start;    // call `initialize` in each child, as it starts threads

@@ -7,13 +7,14 @@ from sidecar.model.work import MAX_BATCH_INPUTS
 REPORT_BYTES = 8 << 20
 EXIT_UNDELIVERED = 125
 
-# The fields of Setup that hold the address of a function of the runtime.
-RUNTIME_FUNCTIONS = {
+# The fields of Setup that hold the address of something in a runtime.
+RUNTIME_SYMBOLS = {
     "set_report_fd": "__sanitizer_set_report_fd",
     "poison": "__asan_poison_memory_region",
     "allocated_bytes": "__sanitizer_get_current_allocated_bytes",
     "leak_check": "__lsan_do_recoverable_leak_check",
     "ubsan_handler": "__ubsan_handle_nonnull_arg",
+    "afl_connected": "__afl_connected",
 }
 
 
@@ -25,7 +26,7 @@ class Setup(Structure):
     _fields_ = [
         ("harness", c_uint64),
         ("initialize", c_uint64),
-        *((field, c_uint64) for field in RUNTIME_FUNCTIONS),
+        *((field, c_uint64) for field in RUNTIME_SYMBOLS),
         *_words("style deferred late_start background keep_stderr stock_fork"),
         ("input_path", c_char * 1024),
     ]

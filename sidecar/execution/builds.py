@@ -68,9 +68,9 @@ def inspect_binary(given: Path, *, reuse: bool = True) -> Build:
 
 
 def runtime_addresses(build: Build) -> dict[str, int]:
-    """For shim.Setup. An address is 0 unless the function is in the executable itself."""
+    """For shim.Setup. An address is 0 unless the symbol is in the executable itself."""
     symbols = _open(build.path, build.path).symbols
-    return {field: symbols.get(name, 0) for field, name in shim.RUNTIME_FUNCTIONS.items()}
+    return {field: symbols.get(name, 0) for field, name in shim.RUNTIME_SYMBOLS.items()}
 
 
 def _open(given: Path, path: Path) -> Elf:
