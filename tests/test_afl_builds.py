@@ -146,15 +146,20 @@ def test_a_bug_of_a_shared_memory_harness_is_reproduced_by_its_command(programs,
     assert OVERFLOW[0] in shell.run("bash", "-c", bug["reproduce"], status=1).stderr
 
 
-@pytest.mark.parametrize("compiler", ["clang-19", "clang", "afl-clang-fast"])
+@pytest.mark.parametrize("compiler", ["clang-19", "clang"])
 def test_a_trap_of_clangs_gives_the_check_and_its_line(programs, tmp_path, compiler):
-    if compiler == "afl-clang-fast":
-        path = programs.build("traps.c", "afl", env={"AFL_USE_UBSAN": "1"})
-    else:
-        path = programs.build("traps.c", "ubsan", "-fsanitize-trap=all", compiler=compiler)
+    path = programs.build("traps.c", "ubsan", "-fsanitize-trap=all", compiler=compiler)
     with Bench(path, tmp_path) as bench:
         checked = bench.check(*TRAPS)
     assert findings(checked) == [(index, *each) for index, each in enumerate(TRAPS.values())]
+    assert places(checked) == [(name, "traps.c", line_of(name)) for _, name in TRAPS.values()]
+
+
+def test_afl_use_ubsan_gives_each_fault_its_line(programs, tmp_path):
+    """4.04c and 4.21c make it trap; 5.02c links the runtime, whose kinds are finer."""
+    with Bench(programs.build("traps.c", "afl", env={"AFL_USE_UBSAN": "1"}), tmp_path) as bench:
+        checked = bench.check(*TRAPS)
+    assert {crash.fault.report.sanitizer for crash in checked.crashes} == {"ubsan"}
     assert places(checked) == [(name, "traps.c", line_of(name)) for _, name in TRAPS.values()]
 
 

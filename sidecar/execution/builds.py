@@ -102,9 +102,12 @@ def _open(given: Path, path: Path) -> Elf:
 
 def _sanitizers(elf: Elf) -> tuple[str, ...]:
     names = [name for name in ("asan", "msan", "lsan") if f"__{name}_init" in elf.symbols][:1]
-    # clang links UBSan's handlers into every sanitized or libFuzzer binary, used or not.
+    # clang links UBSan's handlers into every sanitized or libFuzzer binary, used or not, and
+    # clang 21's runtime calls one of those for CFI itself.
     handlers = {
-        address for name, address in elf.symbols.items() if name.startswith("__ubsan_handle_")
+        address
+        for name, address in elf.symbols.items()
+        if name.startswith("__ubsan_handle_") and name != "__ubsan_handle_cfi_bad_type"
     }
     if 0 in handlers or (handlers and elf.calls_any(handlers)):
         names.append("ubsan")
