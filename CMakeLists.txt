@@ -48,4 +48,4 @@ foreach(part build_tools libfuzzer_wrap)
 endforeach()
 
 install(TARGETS sidecar-tap sidecar-drain sidecar-shim DESTINATION sidecar/_files)
-install(DIRECTORY afl_patch DESTINATION sidecar/_files)
+install(DIRECTORY afl_patch systemd DESTINATION sidecar/_files)

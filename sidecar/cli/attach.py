@@ -1,22 +1,35 @@
 """sidecar attach"""
 
+import json
+import signal
 from pathlib import Path
 from typing import Any
 
 import click
 
-from sidecar.cli.options import PATH, WithTargetArguments, daemon_options, settings_from
+from sidecar.cli.options import PATH, WithTargetArguments, daemon_options
+from sidecar.cli.settings import settings_from
 from sidecar.cli.summary import print_summary
 from sidecar.daemon import logs
+from sidecar.daemon.checker import inspect_builds
+from sidecar.daemon.hook import check_command
 from sidecar.daemon.service import Daemon
 from sidecar.ingest.instances import instances
 from sidecar.ingest.rings import SHM_FOLDER
 from sidecar.model.campaign import Campaign
 from sidecar.model.errors import SetupError
+from sidecar.model.settings import Settings
 
 
 @click.command(cls=WithTargetArguments)
-@click.argument("out", type=PATH)
+@click.argument("out", type=PATH, required=False)
+@click.option(
+    "--config",
+    type=PATH,
+    metavar="FILE",
+    help="Take settings from this TOML file, and again on SIGHUP. Flags win over it.",
+)
+@click.option("--dry-run", is_flag=True, help="Check the settings, print them as JSON, and end.")
 @daemon_options
 @click.option("--once", is_flag=True, help="End when what is owed now has been checked.")
 @click.option(
@@ -31,23 +44,30 @@ from sidecar.model.errors import SetupError
     metavar="PREFIX",
     help="libFuzzer's -artifact_prefix, to follow and to write to.",
 )
-def attach(once: bool, fail_on_bug: bool, **flags: Any) -> int:
+def attach(config: Path | None, dry_run: bool, once: bool, fail_on_bug: bool, **flags: Any) -> int:
     """Be the daemon of the campaign in OUT, in the foreground.
 
     ARGS are the target's arguments, with @@ for the input file. Without them, they are taken from
     the campaign.
     """
-    settings = settings_from(flags)
-    campaign = Campaign.at(settings.out)
-    _check_folders(campaign, settings.corpus, must_exist=once and not settings.corpus)
-    if once and settings.args is None and not settings.corpus and _is_untouched(campaign):
-        raise SetupError(
-            f"{campaign.out} has no afl-fuzz instance. Give the folder that is afl-fuzz's -o."
-        )
+    if config:
+        signal.signal(signal.SIGHUP, lambda *_: None)  # an early reload must not be the end
+
+    def read() -> Settings:
+        settings = settings_from(flags, config)
+        _check_folders(settings, once=once)
+        return settings
+
+    settings = read()
+    if dry_run:
+        inspect_builds(settings)
+        check_command(settings)
+        print(json.dumps(settings.model_dump(), indent=2, default=str))
+        return 0
     logs.configure()
     with Daemon(settings) as daemon:
-        daemon.serve(once=once)
-    has_open_bug = print_summary(campaign)
+        daemon.serve(once=once, reread=read if config else None)
+    has_open_bug = print_summary(Campaign.at(settings.out))
     return int(fail_on_bug and has_open_bug)
 
 
@@ -56,12 +76,15 @@ def _is_untouched(campaign: Campaign) -> bool:
     return not (has_ring or campaign.store.exists() or instances(campaign))
 
 
-def _check_folders(campaign: Campaign, corpus: tuple[Path, ...], *, must_exist: bool) -> None:
-    out = campaign.out
+def _check_folders(settings: Settings, *, once: bool) -> None:
+    campaign = Campaign.at(settings.out)
+    out, corpus, must_exist = campaign.out, settings.corpus, once and not settings.corpus
     if (out / "queue").is_dir() and (out / "cmdline").is_file():
         raise SetupError(f"{out} is one afl-fuzz instance. Give the folder above it, {out.parent}.")
     if must_exist and not out.is_dir():
         raise SetupError(f"{out} does not exist. Give the folder that is afl-fuzz's -o.")
+    if must_exist and settings.args is None and _is_untouched(campaign):
+        raise SetupError(f"{out} has no afl-fuzz instance. Give the folder that is afl-fuzz's -o.")
     for folder in corpus:
         if not folder.is_dir():
             raise SetupError(

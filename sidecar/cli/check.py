@@ -12,7 +12,8 @@ from typing import Any
 import click
 
 from sidecar.cli.bugs import print_bug
-from sidecar.cli.options import PATH, WithTargetArguments, check_options, json_option, settings_from
+from sidecar.cli.options import PATH, WithTargetArguments, check_options, json_option
+from sidecar.cli.settings import settings_from
 from sidecar.cli.terminal import console, print_json, say, spinner
 from sidecar.cli.views import bug_table, by_urgency
 from sidecar.daemon import logs

@@ -13,13 +13,8 @@ from typing import Any
 import click
 from rich.console import Console
 
-from sidecar.cli.options import (
-    WithTargetArguments,
-    builds_option,
-    json_option,
-    limit_options,
-    settings_from,
-)
+from sidecar.cli.options import WithTargetArguments, builds_option, json_option, limit_options
+from sidecar.cli.settings import settings_from
 from sidecar.cli.terminal import console, plain, print_json, shown
 from sidecar.doctor.builds import examine_build
 from sidecar.doctor.environment import Options, judge_options, merged_options

@@ -28,6 +28,7 @@ _COMMANDS = {
     "unmute": "mute",
     "report": "report",
     "patch": "patch",
+    "service": "service",
 }
 
 

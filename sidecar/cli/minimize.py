@@ -7,7 +7,8 @@ from typing import Any
 
 import click
 
-from sidecar.cli.options import PATH, limit_options, replay_settings
+from sidecar.cli.options import PATH, limit_options
+from sidecar.cli.settings import replay_settings
 from sidecar.cli.store import changing, opened
 from sidecar.cli.terminal import say, shown, spinner
 from sidecar.daemon.replay import Replayer, choose, replaying

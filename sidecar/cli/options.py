@@ -1,16 +1,11 @@
-"""The flags that several commands share, and their way into Settings."""
+"""The flags that several commands share."""
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
-from pydantic import ValidationError
 
-from sidecar.execution.builds import locate
-from sidecar.model.crash import Bug
-from sidecar.model.errors import SetupError
 from sidecar.model.settings import Settings
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -104,43 +99,9 @@ daemon_options: Callable[[Any], Any] = _all_of(
         "--record", "Save every execution. This may slow the fuzzer.", type=PATH, metavar="FILE"
     ),
     _setting("--max-backlog", "Disk space for owed work.", type=int, metavar="MIB"),
+    _setting(
+        "--metrics", "Serve Prometheus metrics, on loopback by default.", metavar="[HOST:]PORT"
+    ),
+    _setting("--on-new-bug", "Run this with each new bug as JSON on its input.", metavar="COMMAND"),
     click.option("--fail-on-bug", is_flag=True, help="Exit with 1 if a bug is open at the end."),
 )
-
-
-def given_settings(flags: dict[str, Any]) -> dict[str, Any]:
-    """The flags that were given, with absolute paths."""
-    given = {
-        key: value
-        for key, value in flags.items()
-        if value is not None and (value != () or key == "args")
-    }
-    for key, convert in (
-        ("builds", lambda paths: tuple(locate(Path(path)) for path in paths)),
-        ("corpus", lambda paths: tuple(Path(path).resolve() for path in paths)),
-        ("artifact_prefix", lambda prefix: os.path.join(os.getcwd(), prefix)),
-        ("record", lambda path: Path(path).absolute()),
-        ("out", lambda path: Path(path).absolute()),
-    ):
-        if key in given:
-            given[key] = convert(given[key])
-    return given
-
-
-def settings_from(flags: dict[str, Any]) -> Settings:
-    given = given_settings(flags)
-    if "builds" not in given:
-        raise SetupError("No sanitizer build was given. Name one with -w, as in: -w ./target.asan")
-    try:
-        return Settings(**given)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        flag = f"--{str(problem['loc'][0]).replace('_', '-')}"
-        why = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-        raise SetupError(f"{flag} cannot be {problem['input']}: {why}.") from error
-
-
-def replay_settings(limits: dict[str, Any], bug: Bug, flags: dict[str, Any]) -> Settings:
-    """The flags that were given, over the campaign's own `limits`."""
-    build = Path(bug.lead.command[0])
-    return settings_from(limits | given_settings(flags) | {"out": ".", "builds": (build,)})

@@ -7,7 +7,8 @@ from typing import Any, NoReturn
 
 import click
 
-from sidecar.cli.options import PATH, limit_options, replay_settings
+from sidecar.cli.options import PATH, limit_options
+from sidecar.cli.settings import replay_settings
 from sidecar.cli.store import opened
 from sidecar.cli.terminal import console, plain, shown
 from sidecar.daemon.replay import Replayer, Shown, choose, replaying

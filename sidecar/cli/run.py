@@ -11,7 +11,8 @@ import click
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 from sidecar.cli.foreground import run_in_foreground
-from sidecar.cli.options import PATH, daemon_options, settings_from
+from sidecar.cli.options import PATH, daemon_options
+from sidecar.cli.settings import settings_from
 from sidecar.cli.summary import print_summary
 from sidecar.cli.terminal import console, say
 from sidecar.daemon.client import Client, DaemonGone

@@ -2,19 +2,19 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import structlog
 
 from sidecar.model.campaign import Campaign
-from sidecar.model.crash import Bug, Crash, Fault
+from sidecar.model.crash import Crash, Fault
 from sidecar.model.settings import LIMITS, Settings
 from sidecar.model.work import Lane
 from sidecar.output.evidence import write_evidence
 from sidecar.output.files import TreeWriter
 from sidecar.output.instance import Figures
 from sidecar.store.bugs import BugWriter, Replay, Witness
-from sidecar.store.catalog import Catalog
+from sidecar.store.catalog import Catalog, Told
 from sidecar.store.database import Database
 from sidecar.store.owed import OwedLog
 from sidecar.store.progress import BuildRecord
@@ -37,6 +37,11 @@ class Ledger:
         self.writer = BugWriter(self._database, settings.suppresses)
         self._database.set_fact("limits", settings.model_dump(include=set(LIMITS)))
         self.artifact_prefixes.update(filter(None, [settings.artifact_prefix]))
+
+    def apply_suppressions(self) -> None:
+        """To the bugs that are known already."""
+        with self._database.transaction():
+            self.writer.apply_suppressions()
 
     def record(self, witness: Witness, checked: Checked) -> dict[str, list[Crash]]:
         """Returns the crashes by bug."""
@@ -74,9 +79,12 @@ class Ledger:
             rate=rate,
         )
 
-    def news(self) -> Iterator[Bug]:
-        """The bugs that nobody was told of. A kill may repeat one, but never skips it."""
-        for bug in self.catalog.unannounced():
+    def announce(self) -> None:
+        """Log the bugs that nobody was told of. A kill may repeat one, but never skips it."""
+        for bug in self.catalog.at_stage(Told.NOBODY):
             if not bug.muted:
-                yield bug
-            self.catalog.mark_announced(bug)
+                event = "bug is back" if bug.returned_at else "new bug"
+                log.warning(
+                    event, id=bug.id, kind=bug.lead.kind, function=bug.function, at=bug.place
+                )
+            self.catalog.advance(bug, Told.LOGGED)

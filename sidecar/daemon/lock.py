@@ -1,5 +1,6 @@
 """One daemon for each campaign: whoever holds the flock on OUT/sidecar/lock."""
 
+import errno
 import fcntl
 import os
 import time
@@ -47,9 +48,11 @@ class CampaignLock:
             campaign.home.mkdir(parents=True, exist_ok=True)
             self._fd = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o666)
         except OSError as error:
+            remedy = "Choose an OUT that you can write to, or run as the campaign's user."
+            if error.errno == errno.EROFS and "INVOCATION_ID" in os.environ:
+                remedy = "If OUT has changed, run `sidecar service install` again."
             raise SetupError(
-                f"Cannot write to {campaign.home}: {error.strerror}. "
-                "Choose an OUT that you can write to, or run as the campaign's user."
+                f"Cannot write to {campaign.home}: {error.strerror}. {remedy}"
             ) from error
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while not _try(self._fd, fcntl.LOCK_EX):

@@ -52,6 +52,7 @@ class Monitor:
         self._published: dict[str, Any] = {}
         self._written: dict[str, tuple[float, object]] = {}  # when, and of what figures
         self._warned: set[str] = set()
+        self.refused_reload: str | None = None  # why
         self._has_symbolizer = find_symbolizer() is not None
 
     def update(self, *, leaving: bool = False) -> None:
@@ -138,6 +139,8 @@ class Monitor:
             if warning not in self._warned:
                 log.warning(warning)
         self._warned = set(found)
+        if self.refused_reload:
+            found.insert(0, f"The last reload was refused: {self.refused_reload}")
         return found
 
     def _is_due(self, what: str, figures: object, if_changed: float, anyway: float) -> bool:
@@ -170,7 +173,6 @@ def _flood_warnings(then: _Sample, now: _Sample) -> list[str]:
         return []
     return [
         f"{min(share, 1):.0%} of executions have a new pattern. The target is probably unstable: "
-        "its path "
-        "depends on time, addresses, threads or earlier runs. "
+        "its path depends on time, addresses, threads or earlier runs. "
         "Saved inputs and rare edges still go first."
     ]

@@ -8,17 +8,17 @@ import signal
 import sqlite3
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 import structlog
 
 from sidecar.daemon.checker import inspect_builds
-from sidecar.daemon.control import PROTOCOL, ControlServer, Message, Peer
 from sidecar.daemon.dispatch import Dispatcher
 from sidecar.daemon.intake import Intake
 from sidecar.daemon.ledger import Ledger
 from sidecar.daemon.lock import CampaignLock
 from sidecar.daemon.monitor import Monitor
+from sidecar.daemon.outlets import Outlets
+from sidecar.daemon.reception import Reception
 from sidecar.daemon.roster import Roster
 from sidecar.daemon.settlement import Settlement
 from sidecar.daemon.target import find_target, store_target
@@ -27,12 +27,13 @@ from sidecar.ingest.instances import instances
 from sidecar.model.build import Target
 from sidecar.model.campaign import Campaign
 from sidecar.model.errors import SetupError
-from sidecar.model.settings import Settings
+from sidecar.model.settings import LIMITS, Settings
 from sidecar.store.database import Database, damaged
 from sidecar.store.owed import OwedLog
 
-_FIRST_CLIENT_SECONDS = 30
 _TROUBLE_PAUSE_SECONDS = 1
+_FIXED_AT_START = ("out", "record")
+_OF_THE_ROSTER = ("builds", "args", "leaks", *LIMITS)
 
 log = structlog.get_logger()
 
@@ -59,9 +60,8 @@ class Daemon:
         self._campaign = Campaign.at(settings.out)
         self._stopping = False
         self._trouble: str | None = None
-        # One that `sidecar run` started ends when it has no client.
+        self._reload_asked = False
         self._for_clients = for_clients
-        self._client_due = time.monotonic() + _FIRST_CLIENT_SECONDS
 
     def __enter__(self) -> "Daemon":
         with contextlib.ExitStack() as stack:
@@ -90,6 +90,9 @@ class Daemon:
         )
         self._clear_scratch()
         stack.callback(self._clear_scratch)
+        self._outlets = stack.enter_context(
+            contextlib.closing(Outlets(database, campaign, settings))
+        )
         self._ledger = Ledger(database, campaign, settings)
         self._intake = Intake(database, campaign, settings)
         stack.callback(
@@ -102,8 +105,7 @@ class Daemon:
         self._roster.configure(builds, self._target, settings)
         self._roster.try_starting()
         store_target(database, self._target)
-        with database.transaction():
-            self._ledger.writer.apply_suppressions()
+        self._ledger.apply_suppressions()
         self._monitor = Monitor(database, campaign, self._intake, self._roster, self._ledger)
 
         self._pool = Pool(campaign.scratch)
@@ -111,14 +113,20 @@ class Daemon:
         stack.callback(self._quietly, self._finish)
         self._selector = stack.enter_context(selectors.DefaultSelector())
         self._selector.register(self._pool.wakeup, selectors.EVENT_READ, lambda: None)
-        self._control = ControlServer(campaign, self._selector, self._answer)
-        stack.callback(lambda: self._control.stop_listening(unlink=self._lock.is_in_place()))
-        last.callback(self._control.hang_up)  # which tells a client that we are done
+        self._reception = Reception(
+            *(campaign, self._selector, self._intake, self._roster, self._ledger),
+            *(self._monitor, self._settlement),
+            for_clients=self._for_clients,
+        )
+        control = self._reception.control
+        stack.callback(lambda: control.stop_listening(unlink=self._lock.is_in_place()))
+        last.callback(control.hang_up)  # which tells a client that we are done
         self._chores = [
             _Every(0.25, self._discover),
             _Every(0.5, self._adjust),
             _Every(1, self._keep_house),
             _Every(5, self._count_untapped),
+            _Every(5, self._outlets.tell_systemd),
         ]
         self._untapped = 0
 
@@ -137,10 +145,18 @@ class Daemon:
         """Safe in a signal handler."""
         self._stopping = True
 
-    def serve(self, *, once: bool = False) -> None:
-        """Until it is stopped; with `once`, until what is owed now is done."""
+    def _ask_reload(self, *_: object) -> None:
+        self._reload_asked = True
+
+    def serve(self, *, once: bool = False, reread: Callable[[], Settings] | None = None) -> None:
+        """Until it is stopped; with `once`, until what is owed now is done.
+
+        SIGHUP takes new settings from `reread`. Without one it is a stop, unless under nohup.
+        """
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self.stop)
+        if reread or signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+            signal.signal(signal.SIGHUP, self._ask_reload if reread else self.stop)
         names = ", ".join(f"{station.build.name}={station.build.path}" for station in self._roster)
         log.info("daemon started", out=self._campaign.out, builds=names, pid=os.getpid())
         if once and not any(station.checker for station in self._roster):
@@ -149,24 +165,60 @@ class Daemon:
                 "from. Check the path, or give them after `--`."
             )
         settlement = self._settlement() if once else None
-        pause = 0.0
-        while not self._stopping and not self._is_forsaken():
+        pause, systemd = 0.0, self._outlets.systemd
+        systemd.ready()
+        while not self._stopping and not self._reception.is_forsaken:
+            systemd.alive()
             try:
                 for key, _ in self._selector.select(pause):
                     key.data()
-                pause = self._step(
-                    hurry=once or any(peer.settlement for peer in self._control.peers)
-                )
+                if reread and self._reload_asked:
+                    self._reload(reread)
+                pause = self._step(hurry=once or self._reception.has_waiting_client)
                 if settlement and not settlement.left():
                     break
             except (OSError, sqlite3.OperationalError) as error:
                 self._bear(error)
             except sqlite3.DatabaseError as error:
                 raise damaged(self._campaign.store, error) from error
+        systemd.stopping()
 
-    def _is_forsaken(self) -> bool:
-        joined = any(peer.joined for peer in self._control.peers)
-        return self._for_clients and not joined and time.monotonic() > self._client_due
+    def _reload(self, reread: Callable[[], Settings]) -> None:
+        self._reload_asked = False
+        self._outlets.systemd.reloading()
+        try:
+            changed = self._take_settings(reread())
+            self._monitor.refused_reload = None
+            log.info("settings reloaded", changed=", ".join(changed) or "none")
+        except SetupError as error:
+            self._monitor.refused_reload = str(error)
+            log.error(f"the old settings stay: {error}")
+        except BaseException:
+            self._reload_asked = True  # the disk's fault, and not the settings'
+            raise
+        finally:
+            self._outlets.systemd.ready()
+
+    def _take_settings(self, settings: Settings) -> list[str]:
+        """Whatever may raise SetupError comes before the first change."""
+        changed = settings.differs_from(self._settings)
+        if fixed := [key for key in changed if key in _FIXED_AT_START]:
+            raise SetupError(f"{fixed[0]} cannot change while the daemon runs. Restart it.")
+        builds = inspect_builds(settings) if {*changed} & {*_OF_THE_ROSTER} else None
+        target = self._target
+        if "args" in changed:
+            target = find_target(self._database, self._campaign, settings)
+        self._outlets.configure(settings)
+
+        self._ledger.configure(settings)
+        self._ledger.apply_suppressions()
+        if builds:
+            self._roster.configure(builds, target, settings)
+            store_target(self._database, target)
+        self._intake.follower.follow(settings.corpus, settings.artifact_prefix)
+        self._settings = self._intake.settings = self._dispatcher.settings = settings
+        self._target = target
+        return changed
 
     def _bear(self, error: Exception) -> None:
         """A full disk, most likely. Nothing was given up, so every step can be tried again."""
@@ -176,6 +228,7 @@ class Daemon:
                 f"cannot write to {self._campaign.out}; waiting until it works", why=str(error)
             )
         self._trouble = str(error)
+        self._outlets.systemd.status(f"Cannot write to {self._campaign.out}: {error}")
         time.sleep(_TROUBLE_PAUSE_SECONDS)
 
     def _check_in_place(self) -> None:
@@ -191,6 +244,8 @@ class Daemon:
             self._monitor.update()
         pressure = self._intake.step(self._dispatcher.offer_spare)
         self._dispatcher.dispatch(hurry=hurry)
+        if self._outlets.hook.is_busy:
+            self._outlets.hook.step()
         for chore in self._chores:
             chore()
         if pressure > 1 / 16:
@@ -199,9 +254,8 @@ class Daemon:
 
     def _publish(self) -> None:
         self._ledger.write_files()
-        for bug in self._ledger.news():
-            event = "bug is back" if bug.returned_at else "new bug"
-            log.info(event, id=bug.id, kind=bug.lead.kind, function=bug.function, at=bug.place)
+        self._ledger.announce()
+        self._outlets.hook.step()
 
     def _adjust(self) -> None:
         self._intake.appetite = self._dispatcher.adjust(self._intake.appetite)
@@ -268,36 +322,5 @@ class Daemon:
         self._dispatcher.free_log(full=False)
         self._publish()
         self._monitor.update(leaving=True)
+        self._outlets.hook.finish()
         log.info("daemon stopped")
-
-    def _answer(self, peer: Peer, request: Message) -> Message:
-        if request["op"] == "join":
-            return self._join(peer, request)
-        if request["op"] == "settle":
-            peer.settlement = peer.settlement or self._settlement()
-            return {"left": peer.settlement.left()}
-        peer.joined, peer.settlement = False, None
-        with contextlib.suppress(sqlite3.OperationalError):
-            self._intake.keep_house()  # for the client's summary
-        self._stopping |= self._is_forsaken()
-        return {"last": self._stopping}
-
-    def _join(self, peer: Peer, request: Message) -> Message:
-        ours = sorted(os.path.realpath(station.build.path) for station in self._roster)
-        who = f"The daemon with pid {os.getpid()} that serves {self._campaign.out}"
-        if request["protocol"] != PROTOCOL:
-            return {"error": f"{who} is of another release. Restart it."}
-        if sorted(set(request["builds"])) != ours:
-            flags = " ".join(f"-w {path}" for path in ours)
-            return {"error": f"{who} has other builds: {flags}. Give the same, or stop it first."}
-        peer.joined, self._client_due = True, 0
-        self._intake.follower.follow(map(Path, request["corpus"]), request["artifact_prefix"])
-        self._ledger.artifact_prefixes.update(filter(None, [request["artifact_prefix"]]))
-        suspended = [station.record.suspended for station in self._roster]
-        return {
-            "pid": os.getpid(),
-            "for_clients": self._for_clients,
-            "settings": self._settings.model_dump(mode="json", include=set(request["asked"])),
-            "dial": self._settings.first_dial,
-            "warnings": [*filter(None, suspended), *self._monitor.warnings()],
-        }

@@ -130,8 +130,7 @@ def _warnings(status: Json) -> Iterator[str]:
     if status["lost"]:
         yield (
             f"{counted(status['lost'], 'new pattern')} found a ring full while the daemon was away "
-            "or "
-            "behind. Each is offered again when it next occurs."
+            "or behind. Each is offered again when it next occurs."
         )
     if status["refused"]:
         yield (

@@ -29,7 +29,7 @@ def find_target(database: Database, campaign: Campaign, settings: Settings) -> T
         known = campaign_target(campaign, stored_target(database)) or Target()
     except SetupError:
         known = Target()
-    given = target_from(settings.args, Path.cwd())
+    given = target_from(settings.args, settings.directory or Path.cwd())
     name = Path(known.input_name).name
     return replace(given, plain=known.plain, directory=known.directory, input_name=name)
 

@@ -1,13 +1,18 @@
 """Everything that a user can set, with its default. Flags and files both end here."""
 
+import re
+import shlex
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 # The settings that decide what a check shows. The store keeps them, for replays by hand.
 LIMITS = ("timeout", "startup_timeout", "memory", "reuse")
+
+_ADDRESS = re.compile(r"(?:(?:\[(?P<six>[0-9a-fA-F:.]+)\]|(?P<host>[\w.-]*)):)?(?P<port>\d{1,5})")
+_SHELL_OPERATORS = {"|", "||", "&&", ";", "&", "<", ">", ">>", "2>&1"}
 
 
 def _check_suppression(pattern: str) -> str:
@@ -17,30 +22,88 @@ def _check_suppression(pattern: str) -> str:
     return pattern
 
 
+def _check_fuzzer_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_-]+", name):
+        raise ValueError("a fuzzer's name has only letters, digits, _ and -")
+    return name
+
+
+def _check_address(given: object) -> str:
+    address = _ADDRESS.fullmatch(str(given).strip())
+    if not address or int(address["port"]) > 65535:
+        raise ValueError("write a port, such as 9464, or HOST:PORT")
+    return address[0]
+
+
+def _split(given: object) -> object:
+    """A command may be one line, quoted as for a shell."""
+    words = shlex.split(given) if isinstance(given, str) else given
+    if isinstance(given, str) and not _SHELL_OPERATORS.isdisjoint(given.split()):
+        bare = shlex.split(given, posix=False)
+        if operator := next(filter(_SHELL_OPERATORS.__contains__, bare), None):
+            raise ValueError(f"no shell runs it, so {operator} means nothing; put it in a script")
+    return words
+
+
+def _one_or_more(given: object) -> object:
+    return (given,) if isinstance(given, str) else given
+
+
+def _refuse_truth(given: object) -> object:
+    if isinstance(given, bool):
+        raise ValueError("it should be a number")
+    return given
+
+
+def _check_text(given: object) -> object:
+    if isinstance(given, str) and "\0" in given:
+        raise ValueError("it holds a NUL character")
+    return given
+
+
+def _check_path(given: object) -> object:
+    if isinstance(given, str) and not given.strip():
+        raise ValueError("it is empty")
+    return _check_text(given)
+
+
+_Number = BeforeValidator(_refuse_truth)
+_List = BeforeValidator(_one_or_more)
+_Path = Annotated[Path, BeforeValidator(_check_path)]
+_Word = Annotated[str, BeforeValidator(_check_text)]
+_Words = Annotated[tuple[_Word, ...], BeforeValidator(_split)]
+
+
 class Settings(BaseModel):
+    """A field's name is its key in a configuration file."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    out: Path
-    builds: tuple[Path, ...] = Field(min_length=1)
-    args: tuple[str, ...] | None = None
-    corpus: tuple[Path, ...] = ()
-    artifact_prefix: str | None = None
+    directory: _Path | None = None  # where relative paths start, if not in the working directory
+    out: _Path
+    builds: Annotated[tuple[_Path, ...], _List] = Field(min_length=1)
+    args: _Words | None = None
+    corpus: Annotated[tuple[_Path, ...], _List] = ()
+    artifact_prefix: _Word | None = None
+    fuzzers: dict[Annotated[str, AfterValidator(_check_fuzzer_name)], _Words] = {}
 
-    jobs: int | None = Field(default=None, ge=1, le=1024)
-    cpu: float | None = Field(default=None, gt=0)
+    jobs: Annotated[int, _Number] | None = Field(default=None, ge=1, le=1024)
+    cpu: Annotated[float, _Number] | None = Field(default=None, gt=0)
     publish: Literal["wanted", "all"] = "wanted"
     check: Literal["new", "all"] = "new"
     spare: bool = True
-    record: Path | None = None
+    record: _Path | None = None
 
     leaks: Literal["off", "queue", "all"] = "queue"
-    timeout: int = Field(default=2000, ge=10, le=3_600_000)  # milliseconds
-    startup_timeout: int = Field(default=20_000, ge=10, le=3_600_000)
-    memory: int = Field(default=2560, ge=16, le=1 << 30)  # MiB
+    timeout: Annotated[int, _Number] = Field(default=2000, ge=10, le=3_600_000)  # milliseconds
+    startup_timeout: Annotated[int, _Number] = Field(default=20_000, ge=10, le=3_600_000)
+    memory: Annotated[int, _Number] = Field(default=2560, ge=16, le=1 << 30)  # MiB
     reuse: bool = True
 
-    suppress: tuple[Annotated[str, AfterValidator(_check_suppression)], ...] = ()
-    max_backlog: int = Field(default=4096, ge=1)  # MiB
+    suppress: Annotated[tuple[Annotated[str, AfterValidator(_check_suppression)], ...], _List] = ()
+    max_backlog: Annotated[int, _Number] = Field(default=4096, ge=1)  # MiB
+    metrics: Annotated[str, BeforeValidator(_check_address)] | None = None
+    on_new_bug: _Words = ()
 
     @property
     def wants_every_execution(self) -> bool:
@@ -50,6 +113,16 @@ class Settings(BaseModel):
     def first_dial(self) -> str | None:
         """SIDECAR_DIAL: what a new ring publishes until the daemon has found it."""
         return "record" if self.record else "all" if self.wants_every_execution else None
+
+    @property
+    def metrics_address(self) -> tuple[str, int] | None:
+        address = _ADDRESS.fullmatch(self.metrics or "")
+        if not address:
+            return None
+        return address["six"] or address["host"] or "127.0.0.1", int(address["port"])
+
+    def differs_from(self, other: "Settings") -> list[str]:
+        return [key for key, value in self if value != getattr(other, key)]
 
     def suppresses(self, function: str | None, file: str | None) -> bool:
         """A file pattern matches the whole path, or any tail of it that starts at a folder."""

@@ -1,5 +1,6 @@
 """Reads bugs and stalls, with the paths that their files have in the output tree."""
 
+import enum
 import json
 from collections import defaultdict
 from dataclasses import dataclass
@@ -15,6 +16,14 @@ from sidecar.store.database import Database
 
 _SANITIZERS = ("asan", "lsan", "ubsan", "msan")
 _SAYS_LITTLE = ("SEGV", "BUS", "FPE", "ILL", "TRAP", "use-of-uninitialized-value")
+
+
+class Told(enum.IntEnum):
+    """How far the news of a bug has come."""
+
+    NOBODY = 0
+    LOGGED = 1
+    HANDED_OVER = 2  # to the user's command, if there was one
 
 
 @dataclass(frozen=True)
@@ -78,9 +87,8 @@ class Catalog:
             self._execute(
                 "SELECT state, count(*) FROM (SELECT CASE WHEN muted OR suppressed THEN 'muted' "
                 "WHEN min(fixed) THEN 'fixed' WHEN min(fixed OR flaky) THEN 'flaky' ELSE 'open' "
-                "END "
-                "AS state FROM bugs JOIN evidence ON bug = id WHERE listed GROUP BY id) GROUP BY "
-                "state"
+                "END AS state FROM bugs JOIN evidence ON bug = id WHERE listed GROUP BY id) "
+                "GROUP BY state"
             )
         )
 
@@ -92,11 +100,13 @@ class Catalog:
             self._execute("UPDATE bugs SET unwritten = 0 WHERE id = ?", (bug.id,))
             self._execute("UPDATE evidence SET listed = 1 WHERE bug = ?", (bug.id,))
 
-    def unannounced(self) -> list[Bug]:
-        return self._select("listed AND NOT announced")
+    def at_stage(self, told: Told) -> list[Bug]:
+        return self._select("listed AND announced = ?", told)
 
-    def mark_announced(self, bug: Bug) -> None:
-        self._execute("UPDATE bugs SET announced = 1 WHERE id = ?", (bug.id,))
+    def advance(self, bug: Bug, told: Told) -> None:
+        """From the stage before. A bug that has come back meanwhile starts again."""
+        change = "UPDATE bugs SET announced = ?1 WHERE id = ?2 AND announced = ?1 - 1"
+        self._execute(change, (told, bug.id))
 
     def inputs(self, bug: Bug) -> tuple[bytes, bytes]:
         """The first and the smallest."""

@@ -1,0 +1,65 @@
+"""Reads a configuration file, as editors on any system save it."""
+
+import codecs
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from sidecar.model.errors import SetupError
+
+_MAX_BYTES = 1 << 20
+_BY_MARK = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    text = _text(path)
+    try:
+        return tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise SetupError(f"{path} is not valid TOML: {error}. {_remedy(text, error)}") from error
+
+
+def _text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            content = file.read(_MAX_BYTES + 1)
+    except OSError as error:
+        raise SetupError(
+            f"{path} cannot be read: {error.strerror}. Check its name and permissions."
+        ) from error
+    if len(content) > _MAX_BYTES:
+        raise SetupError(f"{path} is too large for a configuration. Check its name.")
+    encoding = next((name for mark, name in _BY_MARK if content.startswith(mark)), "utf-8")
+    try:
+        text = content.decode(encoding).lstrip("\ufeff").removesuffix("\x1a")
+    except UnicodeDecodeError as error:
+        # An old editor's accents do no harm in a comment.
+        text = content.decode(encoding, "replace").lstrip("\ufeff")
+        for number, line in enumerate(text.splitlines(), 1):
+            if "\ufffd" in re.sub(r"""#[^"']*$|^\s*#.*""", "", line):
+                raise SetupError(f"{path}, line {number}, is not UTF-8. Save it so.") from error
+    return re.sub(r"\r+\n?", "\n", text)
+
+
+def _remedy(text: str, error: Exception) -> str:
+    place = re.search(r"at line (\d+)", str(error))
+    lines = text.rstrip("\n").split("\n")
+    line = lines[min(int(place[1]), len(lines)) - 1 if place else -1].strip()
+    if re.search("[\u2018\u2019\u201c\u201d]", line):
+        return f"Use straight quotes in: {line}"
+    if re.search("[\u00a0\u200b\ufeff]", line):
+        return f"Remove the invisible character from: {line!a}"
+    if (
+        re.fullmatch(r"\w+\s*=\s*(True|False|TRUE|FALSE|yes|no|on|off)", line)
+        and "leaks" not in line
+    ):
+        return f"Write true or false in: {line}"
+    if re.fullmatch(r"""[\w-]+\s*=\s*\[?[^\s\d"'\[][^"']*""", line):
+        return f"Put quotes around text in: {line}"
+    return f"Correct: {line[:200]}"
