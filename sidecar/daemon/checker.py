@@ -57,6 +57,9 @@ class Checker:
             version=f"{signature.VERSION}.{digest}",
             command=build.command(target),
             options=options.for_replay(os.environ, build.sanitizers),
+            input_file=target.input_name
+            if target.implicit_file and build.needs_arguments
+            else None,
         )
 
     @property

@@ -134,6 +134,7 @@ class Evidence:
     input: Path
     crash_file: Path | None
     history: Path | None
+    input_file: str | None = None  # that the program opens without being told
 
     @property
     def flaky(self) -> bool:

@@ -37,7 +37,13 @@ def arguments_line(evidence: Evidence, input_path: Path | None = None) -> str:
 def reproduce_command(evidence: Evidence, input_path: Path | None = None) -> str:
     """Shows the fault without fuzz-sidecar."""
     program = shell_line(evidence.command[:1], evidence.options)
-    return f"{program} {arguments_line(evidence, input_path)}"
+    line = f"{program} {arguments_line(evidence, input_path)}"
+    if not evidence.input_file:
+        return line
+    copy = shell_line(
+        ["install", "-D", "--", str(input_path or evidence.input), evidence.input_file]
+    )
+    return f'(cd "$(mktemp -d)" && {copy} && {line})'
 
 
 def timestamp(seconds: float) -> str:

@@ -25,6 +25,7 @@ class Witness:
     version: str
     command: tuple[str, ...]
     options: dict[str, str]
+    input_file: str | None = None
 
 
 @dataclass(frozen=True)
@@ -125,6 +126,7 @@ class BugWriter:
             "severity_reason": fault.severity_reason,
             "command": witness.command,
             "options": witness.options,
+            "input_file": witness.input_file,
             "replays": fault.replays,
             "repeats": fault.repeats,
             "notes": fault.notes,
