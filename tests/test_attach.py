@@ -92,9 +92,10 @@ def test_attach_follows_a_new_instance_and_a_resume_and_counts_nothing_twice(she
         start(shell, fuzzer("-S", "two", "-s", "3")),
     ]
     wait_for(lambda: list(shell.out.glob("one/crashes.*/id:*")), "the renamed folder")
-    for process, name in zip(later, ("one", "two"), strict=True):
-        wait_for_crash(shell, name)
-        assert process.stop() == 0
+    wait_for_crash(shell, "two")
+    # After a fast resume, afl-fuzz does not save its old crash again.
+    wait_for(lambda: "ready to roll" in later[0].output, "the resume")
+    assert [process.stop() for process in later] == [0, 0]
     shell.wait_for_status(lambda now: now["checked"] >= len(saved_inputs(shell)))
     assert daemon.stop() == 0
     assert_each_saved_input_was_checked_once(shell)
@@ -177,6 +178,7 @@ def test_fuzzers_tapped_by_env_and_the_daemon_come_and_go_in_any_order(shell, fu
     two = start(shell, tapped(tapped(fuzzer("-S", "two"))))
     alone = shell.wait_for_status(lambda now: fuzzers(now).get("two", {}).get("running"))
     assert all(each["tapped"] for each in alone["fuzzers"])
+    wait_for(lambda: "ready to roll" in two.output, "the dry run")
     assert "without a daemon" in "".join(alone["warnings"])
     assert one.stop() == 0
 

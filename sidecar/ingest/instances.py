@@ -99,8 +99,11 @@ class Instance:
         return float(match[0]) if match else None
 
     def has_tap(self, campaign: Campaign) -> bool:
-        """For one that is running."""
-        return campaign.ring_prefix in _read(Path(f"/proc/{self.pid}/maps"))
+        """For one that is running. A tap has no ring before the first execution."""
+        if campaign.ring_prefix in _read(Path(f"/proc/{self.pid}/maps")):
+            return True
+        variables = _read(Path(f"/proc/{self.pid}/environ")).split("\0")
+        return not self.is_fuzzing and f"SIDECAR_CAMPAIGN={campaign.id}" in variables
 
     def environment(self) -> dict[str, str]:
         """The AFL_ variables that it was started with."""
