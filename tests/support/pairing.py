@@ -30,7 +30,7 @@ def build_with_cmplog(programs, afl_fuzz):
         *("paired.c", "afl", "-DSHARED_LOOP"),
         compiler=str(beside) if beside.exists() else None,
     )
-    return build(), build("-DFIRST_EDGE=192", env={"AFL_LLVM_CMPLOG": "1"})
+    return build(), build("-DCMPLOG", env={"AFL_LLVM_CMPLOG": "1"})
 
 
 def edges_of(data):

@@ -11,7 +11,10 @@
 #include "drive.h"
 
 #ifdef __AFL_COMPILER
-#ifndef FIRST_EDGE
+#ifdef CMPLOG
+// Debian's 5.02c runs this build for everything, and only this variable marks the CmpLog runs.
+#define FIRST_EDGE (getenv("___AFL_EINS_ZWEI_POLIZEI___") ? 192 : 128)
+#else
 #define FIRST_EDGE 128
 #endif
 
