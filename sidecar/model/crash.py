@@ -75,6 +75,7 @@ class Signature:
     line: int | None
     conclusive: bool = True  # a deeper stack would give the same
     other_family: str | None = None  # which this report cannot tell from its own
+    also: tuple[str, ...] = ()  # further keys; a bug that has any of them is this one
 
 
 @dataclass(frozen=True)

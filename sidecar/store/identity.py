@@ -27,7 +27,7 @@ class Identities:
 
     def _find(self, signature: Signature, ignore_text: bool = False) -> tuple[str, str | None]:
         for family in filter(None, (signature.family, signature.other_family)):
-            for key in filter(None, (signature.by_text, signature.by_position)):
+            for key in filter(None, (signature.by_text, signature.by_position, *signature.also)):
                 row = self._execute(
                     "SELECT bug, has_text FROM signatures WHERE family = ? AND key = ?",
                     (family, key),
@@ -67,4 +67,8 @@ class Identities:
                 "bug = ?3, has_text = ?4 OR (has_text AND bug = ?3), "
                 "weak = ?5 AND (weak OR bug != ?3)",
                 (each, key, bug, signature.by_text is not None, weak),
+            )
+        for key in signature.also:  # a key that another bug has stays with it
+            self._execute(
+                "INSERT OR IGNORE INTO signatures VALUES (?, ?, ?, 0, 0)", (family, key, bug)
             )
