@@ -14,7 +14,9 @@ _OPTION = re.compile(r"""(\w+)=(?:"([^"]*)"|'([^']*)'|([^\s:,]*))""")
 _PATHS = ("suppressions", "include", "include_if_exists")
 
 _COMMON_DEFAULTS = {"allocator_may_return_null": "1"}
-_DEFAULTS = {"ASAN_OPTIONS": {"detect_odr_violation": "0", "print_legend": "0"}}
+# The default from clang 15 and gcc 13 on. So every compiler's build finds the same bugs.
+_AFTER_RETURN = {"detect_stack_use_after_return": "1"}
+_DEFAULTS = {"ASAN_OPTIONS": {"detect_odr_violation": "0", "print_legend": "0", **_AFTER_RETURN}}
 
 _COMMON_FORCED = {
     "symbolize": "0",
@@ -103,6 +105,8 @@ def for_replay(user: Mapping[str, str], sanitizers: tuple[str, ...]) -> dict[str
         }
         if sanitizer == sanitizers[0]:
             options = _COMMON_DEFAULTS | {"handle_abort": "1", "handle_sigill": "1"} | options
+        if sanitizer == "asan":
+            options = _AFTER_RETURN | options
         if sanitizer == "ubsan":
             options["print_stacktrace"] = "1"
         replay[variable] = _join(options)
