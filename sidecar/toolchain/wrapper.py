@@ -47,15 +47,29 @@ def _sanitizer_flags() -> tuple[str, ...]:
     return _SANITIZERS[name]
 
 
+def _is_clang(name: str) -> bool:
+    return "clang" in name or name in ("afl-cc", "afl-c++")
+
+
+def exact_stack_flags(name: str) -> list[str]:
+    """Else a tail call drops its caller's frame, and a function's calls of abort become one."""
+    flags = ["-fno-optimize-sibling-calls"]
+    if _is_clang(name):
+        flags += ("-mllvm", "-enable-tail-merge=false")
+    elif "gcc" in name or "g++" in name:
+        flags += ("-fno-crossjumping", "-fno-tree-tail-merge")
+    return flags
+
+
 def command_for(compiler: str, call: Invocation, sanitizers: tuple[str, ...]) -> list[str]:
     name = os.path.basename(compiler)
-    is_clang = "clang" in name or name in ("afl-cc", "afl-c++")
     first: list[str] = []
     words, last = call.words, [*_DEBUGGABLE, *sanitizers]
     if sanitizers:
         words = [word for word in words if word not in _UNFIT]
         # The checked variants of libc's functions go around the sanitizers' interceptors.
         last.append("-Wp,-U_FORTIFY_SOURCE")
+        last += exact_stack_flags(name)
     if sanitizers and call.uses_libfuzzer:
         last.append(_NO_STEERING)
     if call.links_program and any("address" in flag for flag in sanitizers):
@@ -63,7 +77,7 @@ def command_for(compiler: str, call: Invocation, sanitizers: tuple[str, ...]) ->
     # First, so that a harness in a static library is still found. afl-cc has a driver of its own.
     if call.links_libfuzzer and not name.startswith("afl-"):
         first += tap_link_flags()
-    return [compiler, *first, *words, *last, *("-Qunused-arguments",) * is_clang]
+    return [compiler, *first, *words, *last, *("-Qunused-arguments",) * _is_clang(name)]
 
 
 def _probe_links_plain(command: list[str]) -> int | None:
