@@ -139,6 +139,7 @@ void sc_serve(void) {
   sc_runtime_check_libc_calls(false);
   fflush(NULL);
   sc_catch_fatal_signals();
+  sc_unwind_bad_calls();
   step_back();
   contain();
   sc_spare_helpers();

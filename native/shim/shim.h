@@ -67,3 +67,6 @@ bool sc_runtime_report_leaks(void);
 
 // fatal.c. Reports the fatal signals that no runtime handles, with a stack.
 void sc_catch_fatal_signals(void);
+
+// bad_call.c. Call it once, after the handler of SIGSEGV is in place.
+void sc_unwind_bad_calls(void);
