@@ -6,6 +6,7 @@ LEAK = "memory-leak"
 UNINITIALISED = "use-of-uninitialized-value"
 STACK_OVERFLOW = "stack-overflow"
 ASSERTION = "assertion-failure"
+EXCEPTION = "uncaught-exception"
 
 OUT_OF_MEMORY = frozenset({"out-of-memory", "rss-limit-exceeded"})
 
@@ -22,7 +23,7 @@ _FAMILIES = {
     ),
     "lifetime": "heap-use-after-free stack-use-after-return stack-use-after-scope double-free",
     "division": "FPE integer-divide-by-zero",
-    "abort": f"ABRT {ASSERTION} ILL TRAP unreachable-call missing-return",
+    "abort": f"ABRT {ASSERTION} {EXCEPTION} ILL TRAP unreachable-call missing-return",
 }
 _FAMILY_OF = {kind: family for family, kinds in _FAMILIES.items() for kind in kinds.split()}
 
@@ -31,6 +32,19 @@ _AT_ALLOCATOR = frozenset(
     f"{LEAK} double-free bad-free alloc-dealloc-mismatch new-delete-type-mismatch calloc-overflow "
     "allocation-size-too-big bad-malloc_usable_size invalid-allocation-alignment".split()
 )
+
+# Every other headline starts with its kind.
+_HEADLINES = {
+    "attempting double-free": "double-free",
+    "attempting to call malloc_usable_size": "bad-malloc_usable_size",
+    "attempting ": "bad-free",
+    "requested allocation size": "allocation-size-too-big",
+    "allocator is out of memory": "out-of-memory",
+    "out of memory": "out-of-memory",
+    "specified RSS limit exceeded": "rss-limit-exceeded",
+    "calloc parameters overflow": "calloc-overflow",
+    "invalid allocation alignment": "invalid-allocation-alignment",
+}
 
 # gcc's runtime does not name the kind. The names are clang's.
 _UBSAN_MESSAGES = (
@@ -47,7 +61,7 @@ _UBSAN_MESSAGES = (
     (".* misaligned address", "misaligned-pointer-use"),
     (".* with insufficient space", "insufficient-object-size"),
     ("pointer index expression|(addition|subtraction) of unsigned offset", "pointer-overflow"),
-    ("load of value .* type '(_Bool|bool)'", "invalid-bool-load"),
+    ("load of value .* type '(const |volatile )*(_Bool|bool)'", "invalid-bool-load"),
     ("load of value", "invalid-enum-load"),
     ("variable length array", "non-positive-vla-index"),
     (".* outside the range of representable", "float-cast-overflow"),
@@ -98,14 +112,13 @@ def is_at_allocator(kind: str) -> bool:
 
 def as_word(kind: str) -> str:
     """A kind goes into file names."""
-    return re.sub(r"[^\w-]", "", kind, flags=re.ASCII)[:60] or "unknown"
+    return re.sub(r"[^\w-]", "", kind, flags=re.ASCII).lstrip("-")[:60] or "unknown"
 
 
 def from_headline(words: str) -> str:
     """For a report that was cut off before its summary."""
-    if words.startswith("attempting "):
-        return "double-free" if "double-free" in words else "bad-free"
-    return words.split(" ")[0]
+    matches = (kind for start, kind in _HEADLINES.items() if words.startswith(start))
+    return next(matches, words.split(" ")[0])
 
 
 def from_ubsan_message(message: str) -> str:

@@ -1,33 +1,46 @@
 """What a function's name, file and library say about it."""
 
+import functools
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from sidecar.model.crash import Frame
 
 _RUNTIME_MODULE = re.compile(
-    r"(ld-linux.*|linux-vdso|libsidecar-\w+|libclang_rt\..*"
-    r"|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|c\+\+|c\+\+abi|unwind|asan|ubsan|lsan))\.so.*"
+    r"(ld-linux|linux-vdso|libsidecar-|libclang_rt\.)"
+    r"|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|c\+\+|c\+\+abi|unwind|asan|ubsan|lsan)\.so"
 )
 _RUNTIME_FUNCTION = re.compile(
     r"_{2,3}(interceptor|[almt]san|ubsan|sanitizer|interception|afl|cxa|cxx|gnu_cxx|libc|clang)"
     r"|(std|fuzzer)::|operator (new|delete)|_start$|__wrap_LLVMFuzzer|LLVMFuzzerRunDriver"
     r"|ExecuteFilesOnyByOne|(printf|scanf)_common|.*InterceptorCommon$"
 )
-_RUNTIME_FILE = re.compile(r"/compiler-rt/|/libsanitizer/|/include/c\+\+/|/usr/include/(.*/)?bits/")
+# Not all of /usr/include: a header-only library there may be the very thing under test.
+_RUNTIME_FILE = re.compile(
+    r"/compiler-rt/|/libsanitizer/|/include/c\+\+/|/lib/(clang|gcc)/"
+    r"|^/usr/include/([\w-]+/)?(bits|sys)/"
+    r"|^/usr/include/(ctype|inttypes|math|stdio|stdlib|strings?|unistd|wchar)\.h$"
+)
 _SYSTEM_FOLDERS = ("/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/")
 
-_CLONE = re.compile(
-    r"(\.(part|isra|constprop|cold|lto_priv|llvm|localalias)(\.\d+)?)+$|\[abi:\w+\]"
+_TOKEN = re.compile(
+    # In `operator<<int>`, the second sign opens the template's arguments.
+    r"operator(?:\(\)|\[\]|<=>|->\*?|<<(?!\w)=?|>>=?|&&|\|\||\+\+|--|[-<>=!+*/%&|^~,]=?)"
+    r"|\{lambda|'lambda\d*'|::|->|[\w$~]+|.",
+    re.DOTALL,
 )
-_OPERATOR = re.compile(r"operator(\(\)|\[\]|[<>=!+\-*/%&|^~,]+| [\w ]+(\[\])?)")
-_BRACKETS = re.compile(r"\([^()]*\)|<[^<>]*>|\{[^{}]*\}|\[clone [^\]]*\]")
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_LAMBDA = re.compile(r"\{lambda|'lambda\d*'|\$_\d+")
+_CLOSERS = {"(": ")", "<": ">", "[": "]", "{": "}", "{lambda": "}"}
+_QUALIFIERS = frozenset({"const", "volatile", "restrict", "noexcept"})
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
-_ABORT_WORD = re.compile(
-    r"x?(abort|assert|panic|fatal).*|die|dying|fail|failed|failure|bail|bug|crash|oops|croak"
-    r"|error|err|terminate|unreachable|throw|trap|halt|ensure|expect|require|unwrap"
+# Anywhere in a name, these say that the function exists to stop the program.
+_STOPS = re.compile(r"x?(abort|assert|panic|fatal)\w*|die|dying|croak|oops|throw|unreachable")
+# These say so only at its end: parse_error and bounds_check, not error_frame or check_header.
+_STOPS_AT_END = re.compile(
+    r"fail|failed|failure|bail|bug|crash|error|err|terminate|trap|halt|raise"
+    r"|check|verify|ensure|expect|require|must|unwrap"
 )
 _ALLOCATOR_WORD = re.compile(
     r"x?(m|c|re|z|zm|zc|de|v)?alloc(ate|ator|array)?|x?(str|strn|mem|wcs)dup|x?free|x?new|memalign"
@@ -39,27 +52,55 @@ _ACCESSOR = re.compile(
 )
 
 
+def _outside_brackets(function: str) -> Iterator[str]:
+    closers: list[str] = []
+    for token in _TOKEN.findall(function):
+        if not closers and token not in ("(", "<", "[", "{"):
+            yield token
+        if closers and token == closers[-1]:
+            closers.pop()
+        # Between parentheses, < may be a comparison.
+        elif token in _CLOSERS and (token != "<" or not closers or closers[-1] == ">"):
+            closers.append(_CLOSERS[token])
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def _scopes(function: str) -> tuple[str, ...]:
+    """The parts of the qualified name, outermost first."""
+    scopes: list[str] = []
+    joined = False
+    tokens = _outside_brackets(function)
+    for token in tokens:
+        if token == ".":  # a clone's suffix, such as .isra.0
+            break
+        if token == "operator" and (rest := "".join(tokens).split()):  # new, delete or a conversion
+            words = (word for word in rest if word not in _QUALIFIERS)
+            return (*(scopes if joined else ()), " ".join((token, *words)))
+        if token == "::":
+            joined = True
+        elif token == " ":
+            joined = False
+        elif token not in _QUALIFIERS and token not in ("*", "&"):
+            if not joined:  # what came before was the return type
+                scopes.clear()
+            scopes.append("lambda" if _LAMBDA.fullmatch(token) else token)
+            joined = False
+    return tuple(scopes) or (function,)
+
+
 def plain_name(function: str) -> str:
     """Without return type, template arguments, parameters or a clone's suffix."""
-    name = _CLONE.sub("", function).replace("(anonymous namespace)::", "")
-    operator = _OPERATOR.search(name)
-    if operator:
-        name = f"{name[: operator.start()]}\0{name[operator.end() :]}"
-    while (shorter := _BRACKETS.sub("", name)) != name:
-        name = shorter
-    name = re.sub(r" (const|volatile|&&?|noexcept)\b", "", name).rstrip(" &")
-    name = name.rpartition(" ")[2].lstrip("*&")
-    return (name.replace("\0", operator[0]) if operator else name) or function
+    return "::".join(_scopes(function))
 
 
 def short_name(function: str) -> str:
     """Without its namespaces and class too, which gcc leaves out for some functions."""
-    return plain_name(function).rpartition("::")[2]
+    return _scopes(function)[-1]
 
 
 def is_own(frame: Frame, intercepted: Collection[str]) -> bool:
     """`intercepted` holds the libc functions that a runtime defines inside the frame's module."""
-    if not frame.module or _RUNTIME_MODULE.fullmatch(os.path.basename(frame.module)):
+    if not frame.module or _RUNTIME_MODULE.match(os.path.basename(frame.module)):
         return False
     if frame.function and _RUNTIME_FUNCTION.match(plain_name(frame.function)):
         return False
@@ -68,19 +109,19 @@ def is_own(frame: Frame, intercepted: Collection[str]) -> bool:
     return frame.function not in intercepted and not frame.module.startswith(_SYSTEM_FOLDERS)
 
 
-def _has_word(frame: Frame, word: re.Pattern[str]) -> bool:
-    words = _WORD.findall(short_name(frame.function or ""))
-    return any(word.fullmatch(each.lower()) for each in words)
+def _words(frame: Frame) -> list[str]:
+    return [word.lower() for word in _WORD.findall(short_name(frame.function or ""))] or [""]
 
 
 def is_abort_helper(frame: Frame) -> bool:
-    return _has_word(frame, _ABORT_WORD)
+    words = _words(frame)
+    return any(map(_STOPS.fullmatch, words)) or bool(_STOPS_AT_END.fullmatch(words[-1]))
 
 
 def is_allocation_wrapper(frame: Frame) -> bool:
     """By the name's last word: xmalloc and bfd_zalloc wrap, alloc_table and free_list do not."""
-    words = [word.lower() for word in _WORD.findall(short_name(frame.function or ""))]
-    wraps = bool(words and _ALLOCATOR_WORD.fullmatch(words[-1]))
+    words = _words(frame)
+    wraps = bool(_ALLOCATOR_WORD.fullmatch(words[-1]))
     return wraps or any(re.fullmatch("x?(m|c|re)alloc", word) for word in words)
 
 

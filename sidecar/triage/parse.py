@@ -1,4 +1,8 @@
-"""Reads what the sanitizer runtimes of clang and gcc print with symbolize=0."""
+"""Reads what the sanitizer runtimes of clang and gcc print with symbolize=0.
+
+A target can write anything here. No pattern looks past the end of a line, except by whole lines,
+and none goes over a line more than a fixed number of times, so the time is linear in the text.
+"""
 
 import re
 from collections.abc import Iterator
@@ -6,23 +10,28 @@ from collections.abc import Iterator
 from sidecar.model.crash import Frame, Report, Stack
 from sidecar.triage import kinds
 
+BAD_CALL = "A call went to an address that holds no code"  # the shim's words
+
 FRAME = re.compile(
-    r"\s*#(?P<number>\d{1,4}) (?P<pc>0x[0-9a-f]{1,16}) +"
+    r" *#(?P<number>\d{1,4}) (?P<pc>0x[0-9a-f]{1,16}) +"
     r"\((?:(?P<module>.+)\+0x(?P<offset>[0-9a-f]{1,16})|<unknown module>)\)"
-    r"(?: \(BuildId: [0-9a-f]+\))?\s*"
+    r"(?: \(BuildId: [0-9a-f]+\))? *"
 )
 _HEADLINE = re.compile(
-    r"^(?:==\d+==\s*(?:ERROR|WARNING): (?P<tool>\w+Sanitizer|Signal): (?P<words>.+)"
+    r"^(?:==\d+== *(?P<level>ERROR|WARNING): (?P<tool>\w+Sanitizer|Signal): (?P<words>.+)"
     r"|(?P<place>.+?): runtime error: (?P<message>.+)"
     r"|(?P<failed>\w+Sanitizer): CHECK failed: .+)$",
     re.MULTILINE,
 )
-_SUMMARY = re.compile(r"^SUMMARY: \w+: (\S+).*$\n?", re.MULTILINE)
+_SUMMARY = re.compile(r"^SUMMARY: \w+: (\S+)(?=\s).*\n?", re.MULTILINE)  # not a word cut short
 _PLACE = re.compile(r"(?P<file>.+?):(?P<line>\d{1,9})(?::\d+)?")
-_LEAK = re.compile(r"^(Direct|Indirect) leak of .*\n(?:\s*#\d.*\n?)*", re.MULTILINE)
+_LEAK = re.compile(r"^(Direct|Indirect) leak of .*\n(?: *#\d.*\n?)*", re.MULTILINE)
 _ACCESS = re.compile(r"^(READ|WRITE) of size \d+|caused by a (READ|WRITE) memory", re.MULTILINE)
 _ADDRESS = re.compile(r"address:? \(?(0x[0-9a-f]{1,16})")
-_LEAD_IN = re.compile(r"^Uninitialized bytes in .*\n\Z", re.MULTILINE)
+_LEAD_IN = re.compile(
+    rf"^(?:(?:==\d+==)?Uninitialized bytes in |{BAD_CALL}).*\n(?:.*DEADLYSIGNAL\n|=+\n)*\Z",
+    re.MULTILINE,
+)
 _NOISE = re.compile(r"^(?:\w+Sanitizer:DEADLYSIGNAL|=+|==\d+==ABORTING|Exiting)$\n?", re.MULTILINE)
 _VOLATILE = re.compile(r" (?:on (?:unknown )?address:?|at pc|on|in thread) \(?(?:0x|T\d|pc).*")
 
@@ -55,7 +64,7 @@ def parse_reports(text: str, sanitizer: str) -> list[Report]:
             reports.append(Report(tool, "sanitizer-check", headline[0], _stacks(body), body))
         elif headline["words"].startswith("detected memory leaks"):
             reports.extend(_leaks(headline[0], body))
-        elif "WARNING" not in headline[0][:30] or headline["tool"] == "MemorySanitizer":
+        elif headline["level"] == "ERROR" or headline["tool"] == "MemorySanitizer":
             reports.append(_error(headline, body, word, sanitizer))
     return reports
 
@@ -101,7 +110,8 @@ def _error(headline: re.Match[str], body: str, word: str | None, sanitizer: str)
 def _undefined_behaviour(headline: re.Match[str], body: str, word: str | None) -> Report:
     message = headline["message"]
     place = _PLACE.fullmatch(headline["place"])
-    named = word and word != "undefined-behavior"
+    # The runtime takes C's _Bool for an enum.
+    named = word not in ("undefined-behavior", "invalid-enum-load")
     return Report(
         sanitizer="ubsan",
         kind=kinds.as_word(word) if word and named else kinds.from_ubsan_message(message),

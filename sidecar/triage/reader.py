@@ -12,12 +12,14 @@ from sidecar.model.crash import Frame, Report, Stack
 from sidecar.model.text import printable, printable_lines
 from sidecar.model.work import Ending, Failure
 from sidecar.triage import kinds, names
-from sidecar.triage.parse import FRAME, frame_of, parse_reports
+from sidecar.triage.parse import BAD_CALL, FRAME, frame_of, parse_reports
 from sidecar.triage.source import source_lines
 from sidecar.triage.symbolizer import Symbolizer
 
 _ASSERTION = re.compile(r"Assertion .{1,500} failed")
+_EXCEPTION = re.compile(r"terminate called after (throwing .{1,300})(?:\n +what\(\): +(.{1,300}))?")
 _CONTEXT_LINES = 3
+_CHECK_BYTES = 96  # how far before an access ASan's check of it is looked for
 
 
 class ReportReader:
@@ -36,6 +38,8 @@ class ReportReader:
     def raw_reports(self, failure: Failure) -> list[Report]:
         """A death by signal is a report even if nothing was printed. An exit status never is."""
         reports = parse_reports(failure.reports, self._sanitizer)
+        if any(report.sanitizer == "ubsan" for report in reports):
+            reports = [report for report in reports if not self._is_demanglers_leak(report)]
         explained = any(report.stated_file is None for report in reports)
         if failure.ending is Ending.SIGNALLED and not explained:
             name = _signal_name(failure.signal)
@@ -43,11 +47,39 @@ class ReportReader:
             reports.append(Report(self._sanitizer, name, f"killed by SIG{name}", (), said))
         return reports
 
+    def _is_demanglers_leak(self, report: Report) -> bool:
+        """UBSan loses the names of the types that it prints. Two frames must be enough to tell."""
+        if report.kind != kinds.LEAK or len(report.frames) < 2:
+            return False
+        allocator = names.short_name(self._resolve(report.frames[0])[-1].function or "")
+        library = Path(report.frames[1].module).name
+        return allocator.endswith("realloc") and library.startswith(("libstdc++.", "libc++abi."))
+
     def symbolize(self, report: Report, stderr: str = "") -> Report:
-        stacks = tuple(
-            Stack(stack.title, self._resolve_all(stack.frames)) for stack in report.stacks
-        )
+        raw = list(report.stacks)
+        faulted = report.kind in ("SEGV", "BUS") and BAD_CALL not in report.text
+        if faulted and report.sanitizer == "asan" and report.frames:
+            raw[0] = Stack("", (self._check_of(report.frames[0]), *report.frames[1:]))
+        stacks = tuple(Stack(stack.title, self._resolve_all(stack.frames)) for stack in raw)
         return self._refine(replace(report, stacks=stacks), stderr)
+
+    def _check_of(self, access: Frame) -> Frame:
+        """The address of ASan's check of a faulting access, where that tells its place better.
+
+        A load in an inlined function is often fused with its use, and takes the caller's line or
+        none. The check stands just before it, and keeps the true place.
+        """
+        frames = self._resolve(access)
+        own = [frame for frame in frames if frame.own]
+        if not own or not own[0].file or (own[0].line and not frames[0].own):
+            return access
+        for offset in range(access.offset - 1, max(access.offset - _CHECK_BYTES, 0), -4):
+            check = Frame(access.module, offset)
+            before = self._resolve(check)
+            if before[0].own and before[0].line:
+                deeper = len(before) > len(own) and all(map(_fits, own[::-1], before[::-1]))
+                return check if deeper else access
+        return access
 
     def _resolve_all(self, raw: tuple[Frame, ...]) -> tuple[Frame, ...]:
         frames = [frame for address in raw for frame in self._resolve(address)]
@@ -71,6 +103,10 @@ class ReportReader:
         if report.kind == "ABRT" and any("__assert" in (f.function or "") for f in report.frames):
             said = _ASSERTION.findall(stderr)
             return replace(report, kind=kinds.ASSERTION, summary=said[-1] if said else "assertion")
+        if report.kind == "ABRT" and any(map(_throws, report.frames)):
+            thrown = _EXCEPTION.findall(stderr)
+            summary = ": ".join(filter(None, thrown[-1])) if thrown else "uncaught exception"
+            return replace(report, kind=kinds.EXCEPTION, summary=summary)
         if report.kind in ("ILL", "TRAP") and report.frames:
             number = self._trap_at(report.frames[0].module, report.frames[0].offset)
             if number is not None:
@@ -112,6 +148,14 @@ class ReportReader:
                     lines.append(f"    #{number} {raw['pc']}{function} {frame.location}")
                     number += 1
         return "\n".join(lines)
+
+
+def _fits(frame: Frame, other: Frame) -> bool:
+    return frame.function == other.function and frame.line in (None, other.line)
+
+
+def _throws(frame: Frame) -> bool:
+    return (frame.function or "").endswith(("__cxa_throw", "__cxa_rethrow"))
 
 
 def _signal_name(number: int) -> str:

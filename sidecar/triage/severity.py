@@ -2,6 +2,7 @@
 
 from sidecar.model.crash import Report
 from sidecar.triage import kinds
+from sidecar.triage.parse import BAD_CALL
 
 _NULL_PAGES = 1 << 16
 
@@ -34,6 +35,8 @@ def _judge_access(report: Report) -> tuple[str, str]:
         return "high", "an access goes through a wild pointer"
     if "null" in report.kind or (faulted and (report.address or 0) < _NULL_PAGES):
         return "low", "a null pointer is used"
+    if BAD_CALL in report.text or "wild jump" in report.text:
+        return "high", "a call goes through a wild pointer"
     if report.access == "write":
         return "high", "a write goes outside its object"
     if report.kind == "negative-size-param" or report.kind.endswith("-param-overlap"):

@@ -35,9 +35,7 @@ def sign(report: Report, source: Source) -> Signature:
         where = [os.path.basename(frame.module) for frame in report.frames[:1]]
         return Signature(family, _digest(where), None, None, None, None, conclusive=False)
 
-    blamed, conclusive = _skip_helpers(report.kind, own)
-    top = blamed[0]
-    places = blamed[:2] if names.is_accessor(top) else blamed[:1]
+    top, places, conclusive = _blame(report.kind, own)
     texts = [_by_text(frame, source(frame.file, frame.module)) for frame in places]
     return Signature(
         family=family,
@@ -63,17 +61,23 @@ def _with_stated_place(report: Report, own: list[Frame]) -> list[Frame]:
     return [replace(top, line=report.stated_line), *own[1:]]
 
 
-def _skip_helpers(kind: str, own: list[Frame]) -> tuple[list[Frame], bool]:
+def _blame(kind: str, own: list[Frame]) -> tuple[Frame, list[Frame], bool]:
+    """The frame to show, the places that identify the bug, and whether the stack reached them."""
+    family = kinds.family(kind)
     if kinds.is_at_allocator(kind):
         is_helper = names.is_allocation_wrapper
-    elif kinds.family(kind) == "abort":
+    elif family == "abort":
         is_helper = names.is_abort_helper
+    elif family in ("memory", "lifetime"):
+        is_helper = names.is_accessor
     else:
-        return own, True
-    for index, frame in enumerate(own):
-        if not is_helper(frame):
-            return own[index:], True
-    return own, False
+        return own[0], own[:1], True
+    index = next((index for index, frame in enumerate(own) if not is_helper(frame)), None)
+    if index is None:
+        return own[0], own[:1], False
+    if family == "abort":  # a helper such as assert_valid may hold several checks
+        return own[index], own[max(index - 1, 0) : index + 1], True
+    return own[0 if is_helper is names.is_accessor else index], [own[index]], True
 
 
 def _function_of(frame: Frame) -> tuple[str, str]:
@@ -82,13 +86,13 @@ def _function_of(frame: Frame) -> tuple[str, str]:
 
 
 def _by_position(frame: Frame) -> tuple[object, ...]:
-    if frame.file:
-        return *_function_of(frame), frame.line and frame.line - (frame.function_line or 0)
-    return *_function_of(frame), frame.offset - (frame.function_offset or 0)
+    if frame.line:
+        return *_function_of(frame), frame.line - (frame.function_line or 0)
+    return *_function_of(frame), "offset", frame.offset - (frame.function_offset or 0)
 
 
 def _squeezed(line: str) -> str:
-    return re.sub(r"\s+|/\*.*?\*/|//.*", "", line)
+    return re.sub(r"\s+|/\*.*?(?:\*/|$)|//.*", "", line)
 
 
 def _by_text(frame: Frame, lines: Sequence[str]) -> tuple[object, ...]:
@@ -114,7 +118,10 @@ def _recursion(own: list[Frame]) -> list[Frame]:
 
 
 def _sign_recursion(family: str, cycle: list[Frame]) -> Signature:
+    """Cycles that share a function are one bug: a parser has one for each mix of brackets."""
+    key, *others = (_digest(_function_of(f) if f.function else f.offset) for f in cycle)
     first = cycle[0]
-    key = _digest(*(_function_of(frame) if frame.function else frame.offset for frame in cycle))
     function = names.plain_name(first.function) if first.function else None
-    return Signature(family, key, None, function, first.file, first.line)
+    return Signature(
+        family, key, None, function, first.file, first.line, conclusive=False, also=tuple(others)
+    )

@@ -1,6 +1,7 @@
 """Addresses to functions and lines, through one long-lived llvm-symbolizer."""
 
 import contextlib
+import functools
 import glob
 import json
 import os
@@ -98,16 +99,33 @@ class Symbolizer:
             self._stop()
 
 
+def _demangled(name: str) -> str:
+    return _ask_binutils(name) if name.startswith("_Z") else name
+
+
+@functools.lru_cache(maxsize=1 << 10)
+def _ask_binutils(name: str) -> str:
+    """LLVM gives up on some names, such as that of a lambda with an `auto` parameter."""
+    with contextlib.suppress(OSError, ValueError, subprocess.SubprocessError):
+        if program := shutil.which("c++filt"):
+            answer = subprocess.check_output(
+                [program, name], stderr=subprocess.DEVNULL, env={}, timeout=10, process_group=0
+            )
+            return answer.decode(errors="replace").strip() or name
+    return name
+
+
 def _with_symbol(frame: Frame, symbol: dict[str, Any]) -> Frame:
     # Without a line table, the file is the name of an object file or nothing.
     described = bool(symbol.get("Line") or symbol.get("StartLine"))
     file = symbol.get("FileName") if described else None
-    same_file = described and symbol.get("StartFileName") == file
+    # It reads no file from gcc's shortest form of a declaration, which is of the commonest file.
+    same_file = described and symbol.get("StartFileName") in (file, "")
     start = symbol.get("StartAddress")
     return Frame(
         module=frame.module,
         offset=frame.offset,
-        function=symbol.get("FunctionName") or None,
+        function=_demangled(symbol.get("FunctionName") or "") or None,
         file=os.path.normpath(file) if file else None,
         line=symbol.get("Line") or None,
         column=symbol.get("Column") or None,
