@@ -6,6 +6,7 @@ from hypothesis import settings
 
 pytest.register_assert_rewrite("support")
 
+from support.causes import Suite  # noqa: E402
 from support.commands import BIN, Shell  # noqa: E402
 from support.programs import Programs  # noqa: E402
 
@@ -22,6 +23,12 @@ for _name in list(os.environ):
 @pytest.fixture(scope="session")
 def programs(tmp_path_factory):
     return Programs(tmp_path_factory.mktemp("programs"))
+
+
+@pytest.fixture(scope="session")
+def suite(tmp_path_factory):
+    with contextlib.closing(Suite(tmp_path_factory.mktemp("causes"))) as suite:
+        yield suite
 
 
 @pytest.fixture
