@@ -42,6 +42,12 @@ def test_a_bug_has_its_inputs_its_report_and_a_command_that_repeats_it(shell, pr
     assert "heap-buffer-overflow" in shell.run("bash", "-c", bug["reproduce"], status=1).stderr
 
 
+def test_a_bug_behind_another_on_one_path_says_so(shell, programs):
+    bugs = check(shell, programs.build("faults.c", "asan"), b"B")
+    assert bugs["wrap"]["notes"] == []
+    assert "first shows signed-integer-overflow in wrap" in bugs["overflow"]["notes"][0]
+
+
 def test_repro_tells_a_moved_or_edited_bug_from_a_mended_one(shell, project):
     bug = check(shell, project.build(), LONG_NAME)["copy_name"]["id"]
     assert "allocated by thread" in shell.sidecar("repro", "out", bug, status=1).stdout

@@ -88,15 +88,15 @@ def _write(folder: Path, files: dict[str, str]) -> None:
 
 
 @service.command(hidden=True)
-@click.argument("instance", metavar="NAME:FUZZER")
+@click.argument("instance", metavar="NAME.FUZZER")
 @click.option("--config", type=PATH, metavar="FILE", help="In place of NAME's own.")
 def fuzz(instance: str, config: Path | None) -> None:
     """Become one of a campaign's [fuzzers], tapped. This is what fuzz-sidecar-afl@ runs."""
-    name, _, fuzzer = instance.partition(":")
+    name, _, fuzzer = instance.rpartition(".")
     config = config or CONFIG_FOLDER / f"{name}.toml"
     settings = settings_from({}, config)
     if not settings.fuzzers.get(fuzzer):
-        known = ", ".join(f"{name}:{each}" for each in settings.fuzzers) or "none"
+        known = ", ".join(f"{name}.{each}" for each in settings.fuzzers) or "none"
         raise SetupError(f"{config} has no command for {instance} under [fuzzers]. It has {known}.")
     _become(settings, fuzzer)
 

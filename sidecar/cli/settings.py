@@ -114,7 +114,9 @@ def _explain(problem: ErrorDetails, file: Path | None) -> str:
     if not file:
         return f"--{key.replace('_', '-')} cannot be {value}: {why}{end}"
     if key == "fuzzers" and len(problem["loc"]) > 1:
-        key = f"fuzzers.{problem['loc'][1]}"
+        if (name := problem["loc"][1]) in Settings.model_fields:
+            return f"{file}: {name} is no fuzzer. Move its line above [fuzzers]."
+        key = f"fuzzers.{name}"
     return (
         f"{file}: {key} cannot be {json.dumps(value, default=str, ensure_ascii=False)}: {why}{end}"
     )

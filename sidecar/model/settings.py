@@ -23,6 +23,8 @@ def _check_suppression(pattern: str) -> str:
 
 
 def _check_fuzzer_name(name: str) -> str:
+    if name in Settings.model_fields:
+        raise ValueError("it is the name of a setting")
     if not re.fullmatch(r"[A-Za-z0-9_-]+", name):
         raise ValueError("a fuzzer's name has only letters, digits, _ and -")
     return name

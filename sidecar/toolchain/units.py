@@ -31,7 +31,7 @@ def templates(command: Sequence[str], user: str | None) -> Iterator[tuple[str, s
 
 def unit_names(name: str, settings: Settings) -> list[str]:
     """The daemon's comes first."""
-    return [f"fuzz-sidecar@{name}", *(f"fuzz-sidecar-afl@{name}:{f}" for f in settings.fuzzers)]
+    return [f"fuzz-sidecar@{name}", *(f"fuzz-sidecar-afl@{name}.{f}" for f in settings.fuzzers)]
 
 
 def drop_ins(name: str, settings: Settings, user: str) -> Iterator[tuple[str, str]]:

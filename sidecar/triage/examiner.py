@@ -11,6 +11,7 @@ from sidecar.model.errors import BuildError
 from sidecar.model.text import printable_lines
 from sidecar.model.work import Ending, Failure, Input, Runner
 from sidecar.triage import kinds
+from sidecar.triage.notes import note_on_earlier, notes_on
 from sidecar.triage.reader import ReportReader
 from sidecar.triage.severity import judge
 from sidecar.triage.signature import sign
@@ -45,6 +46,7 @@ class _Sighting:
     report: Report
     signature: Signature
     stderr: str = ""
+    after: "_Sighting | None" = None  # the first of its run, if it is not that itself
 
     @property
     def key(self) -> _Key:
@@ -129,7 +131,7 @@ class Examiner:
         return self._faults(failure, given)
 
     def _faults(self, failure: Failure | None, given: Input) -> list[Fault]:
-        sightings = self._sightings(failure)
+        sightings = _as_trail(self._sightings(failure))
         return [
             self._fault(sighting, given, 1, 1)
             for sighting in sightings
@@ -171,6 +173,7 @@ class Examiner:
                 if again:
                     self._examine(again, replace(case, before=()), checked)
                 return
+            checked.clean -= 1
         if any(sighting.report.kind in kinds.OUT_OF_MEMORY for sighting in sightings):
             checked.stalls.append(self._stall("out-of-memory", case.input, failure.reports))
         elif any(self._needs_confirming(sighting) for sighting in sightings):
@@ -202,7 +205,7 @@ class Examiner:
 
     def _confirm(self, first: list[_Sighting], case: _Case) -> list[Crash]:
         failure = case.runner.run_alone(case.input.data, leaks=case.leaks, detailed=True)
-        full = self._sightings(failure)
+        full = _as_trail(self._sightings(failure))
         plain_crashes = _plain_crashes(case)
         faults = {
             sighting.key: self._fault(sighting, case.input, 1, 1, plain_crashes)
@@ -239,17 +242,9 @@ class Examiner:
         stderr = sighting.stderr if kinds.family(sighting.report.kind) == "abort" else ""
         report = self._reader.render(sighting.report, signature.file, signature.line, stderr)
         report = with_excerpts(report)
-        notes = []
-        if report.kind == kinds.UNINITIALISED and self._foreign_libraries:
-            notes.append(
-                f"MSan cannot see what {', '.join(self._foreign_libraries)} write. If the value "
-                "came from there, this report is false; build them with MSan to be sure."
-            )
-        if report.summary.endswith("(a trap)") and signature.file and not signature.line:
-            notes.append(
-                "Several checks share this trap, so it has no line. Build with -O0, or with "
-                "UBSan's runtime in place of traps, to tell them apart."
-            )
+        notes = list(notes_on(report, signature, self._foreign_libraries))
+        if sighting.after:
+            notes.append(note_on_earlier(sighting.after.report, sighting.after.signature))
         severity, reason = judge(report)
         return Fault(
             signature,
@@ -294,6 +289,14 @@ def _merged(sightings: Iterable[_Sighting]) -> list[_Sighting]:
             sighting = replace(sighting, report=replace(sighting.report, text=text))
         by_place[sighting.key[1:]] = sighting
     return list(by_place.values())
+
+
+def _as_trail(sightings: list[_Sighting]) -> list[_Sighting]:
+    """Of one whole run. Leaks are reported last whenever they happened."""
+    return [
+        replace(each, after=sightings[0]) if index and each.report.kind != kinds.LEAK else each
+        for index, each in enumerate(sightings)
+    ]
 
 
 def _is_fatal(report: Report) -> bool:
