@@ -67,3 +67,12 @@ def test_inputs_that_share_a_child_give_the_same_bugs(suite, name, tmp_path):
     alone = {each.bug.id for each in suite.found(name, "clang-19")}
     builds, inputs = suite.builds(name, "clang-19"), PROGRAMS[name].inputs[::-1]
     assert {each.bug.id for each in check(builds, inputs, tmp_path, reuse=True)} == alone
+
+
+@pytest.mark.parametrize("compiler", ["clang-19", "gcc"])
+def test_sidecar_cc_keeps_the_optimiser_from_merging_bugs(programs, tmp_path, compiler):
+    program = PROGRAMS["abort_helper.c"]
+    how = {"SIDECAR_BUILD": "asan", "SIDECAR_CC": compiler}
+    build = programs.build(program.path, "plain", "-O2", compiler="sidecar-cc", env=how)
+    found = check([build], program.inputs, tmp_path)
+    assert sorted(each.bug.line for each in found) == [cause.line for cause in program.causes]
