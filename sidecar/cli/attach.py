@@ -2,6 +2,7 @@
 
 import json
 import signal
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +63,11 @@ def attach(config: Path | None, dry_run: bool, once: bool, fail_on_bug: bool, **
     if dry_run:
         inspect_builds(settings)
         check_command(settings)
-        print(json.dumps(settings.model_dump(), indent=2, default=str))
+        print(
+            json.dumps(
+                settings.model_dump(), indent=2 if sys.stdout.isatty() else None, default=str
+            )
+        )
         return 0
     logs.configure()
     with Daemon(settings) as daemon:

@@ -64,7 +64,10 @@ def sidecar(context: click.Context) -> int:
 
 
 def _fail(message: str, status: int) -> int:
-    print(f"sidecar: {printable(message)}", file=sys.stderr)
+    from sidecar.daemon.logs import goes_to_journal
+
+    priority = "<3>" if goes_to_journal() else ""
+    print(f"{priority}sidecar: {printable(message)}", file=sys.stderr)
     return status
 
 

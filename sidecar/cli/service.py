@@ -53,6 +53,11 @@ def install(root: Path, user: str | None, program: str | None) -> None:
         units += unit_names(config.stem, settings)
     _write(root / "etc/systemd/system", files)
     configs.mkdir(exist_ok=True)
+    if not program and root == _ROOT and (closed := _closed_folder()):
+        say(
+            f"Only root can enter {closed}, so the units cannot start this installation. "
+            "Install fuzz-sidecar where all can read it, such as /opt, with the system's Python."
+        )
     if units:
         print(f"\nTo start:\n  systemctl daemon-reload\n  systemctl enable --now {' '.join(units)}")
     elif root == _ROOT:
@@ -62,6 +67,12 @@ def install(root: Path, user: str | None, program: str | None) -> None:
 def _own_command() -> list[str]:
     script = Path(sys.argv[0]).absolute()
     return [str(script)] if script.name == "sidecar" else [sys.executable, "-P", "-m", "sidecar"]
+
+
+def _closed_folder() -> Path | None:
+    needed = (Path(sys.argv[0]), Path(sys.executable), Path(__file__))
+    folders = (folder for path in needed for folder in path.resolve().parents)
+    return next((f for f in folders if not f.stat().st_uid and not f.stat().st_mode & 0o011), None)
 
 
 def _owner(out: Path) -> str:

@@ -139,6 +139,8 @@ class Intake:
     def keep_house(self, *, leaving: bool = False) -> None:
         self.rings.discover(tidy=leaving)
         self._retired += self.rings.retire(self._dial(), linger=not leaving)
+        for ring in self.rings:  # or one that was just found would seem to start from nothing
+            ring.visit(self._dial())
         live = [ring.tally() for ring in self.rings]
         changed = [tally for tally in live if self._tallies.get(tally.ring) != tally]
         if changed or self._retired or self.follower.oversize:

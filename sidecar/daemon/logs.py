@@ -17,7 +17,7 @@ _MAX_FILE_BYTES = 8 << 20
 _PRIORITIES = {"error": 3, "warning": 4, "info": 6}  # syslog's
 
 
-def _goes_to_journal() -> bool:
+def goes_to_journal() -> bool:
     with contextlib.suppress(OSError):
         about = os.fstat(2)
         return os.environ.get("JOURNAL_STREAM") == f"{about.st_dev}:{about.st_ino}"
@@ -44,7 +44,7 @@ class _Sink:
 
 
 def configure(path: Path | None = None, *, level: int = logging.INFO) -> None:
-    journal = not path and _goes_to_journal()
+    journal = not path and goes_to_journal()
 
     def render(_: object, method: str, event: MutableMapping[str, Any]) -> str:
         words = [event.pop("event")]

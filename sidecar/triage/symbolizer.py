@@ -95,7 +95,9 @@ class Symbolizer:
                 process.kill()
 
     def close(self) -> None:
+        """For good, or a check that is still under way would start one that nobody ends."""
         with self._lock:
+            self._failures = _MAX_FAILURES
             self._stop()
 
 
