@@ -12,6 +12,7 @@ import structlog
 from sidecar.daemon.ledger import Ledger
 from sidecar.daemon.roster import Roster, Station
 from sidecar.daemon.workers import SLICE_SECONDS, Job, Pool, Result
+from sidecar.execution import room
 from sidecar.model.errors import BuildError
 from sidecar.model.settings import Settings
 from sidecar.model.work import MAX_BATCH_INPUTS, Input, Lane
@@ -128,7 +129,7 @@ class Dispatcher:
             *(job.owed for job in self._under_way(station) if job.owed)
         )
         size = self._batch_size(station)
-        # A suspended build still gets the saved inputs, any of which may show that it works.
+        # A hopeless build still gets the saved inputs, any of which may show that it works.
         gaps = ((lane, taken.first_gap(held[lane])) for lane in Lane)
         lane, ids = next(((lane, ids) for lane, ids in gaps if ids), (None, range(0)))
         if lane is None:
@@ -138,7 +139,7 @@ class Dispatcher:
             station.gathering_since = station.gathering_since or time.monotonic()
             waited = time.monotonic() - station.gathering_since > _GATHER_SECONDS
             enough = sum(map(taken.missing, held.values())) >= size
-            if station.record.suspended or not (hurry or waited or enough):
+            if station.is_hopeless or not (hurry or waited or enough):
                 return None
         inputs = self._owed.read(ids[:size], _BATCH_BYTES)
         if lane is not Lane.SAVED and len(inputs) == sum(map(taken.missing, held.values())):
@@ -158,7 +159,10 @@ class Dispatcher:
         return Job(station.checker, inputs, self.settings.leaks == "all", spare_classes=classes)
 
     def collect(self, results: Sequence[Result]) -> bool:
-        """Returns whether there may be files to write. A result that cannot be stored is kept."""
+        """Returns whether there may be files to write. A result that cannot be stored is kept.
+
+        Raises OSError for a check that met a full disk, whose work is still owed.
+        """
         for result in results:
             self._allowance.spend(
                 result.checked.cpu_seconds if result.job.background else result.seconds
@@ -231,4 +235,5 @@ class Dispatcher:
             passed = min((s.record.done.first_gap(ids).start for s in holders), default=ids.start)
             if passed > ids.start:
                 self._owed.free(lane, passed)
-        self._database.give_back_space()
+        short = not room.has_room(self._database.path.parent, 2 * room.FOR_LOGGING)
+        self._database.give_back_space(urgently=short)

@@ -1,5 +1,6 @@
 """Moves executions from the rings, and saved inputs from their folders, into the owed log."""
 
+import resource
 import secrets
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import structlog
 
 from sidecar.bindings import drain
+from sidecar.execution import room
 from sidecar.ingest.folders import Follower
 from sidecar.ingest.recording import Recorder
 from sidecar.ingest.rings import Buffer, Ring, Rings
@@ -22,6 +24,7 @@ from sidecar.store.progress import Progress, TapRecord
 # For each step, so that no ring or folder keeps the loop from its other duties.
 _BATCHES = 4
 _FILES, _FILE_BYTES = 1000, 16 << 20
+_DESCRIPTORS = 8192  # one for each of 1,024 rings, and those of the forkservers
 
 log = structlog.get_logger()
 
@@ -30,12 +33,19 @@ def _boot_id() -> str:
     return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
 
 
+def _allow_every_ring() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _DESCRIPTORS)), hard))
+
+
 class Intake:
     def __init__(self, database: Database, campaign: Campaign, settings: Settings) -> None:
+        _allow_every_ring()
         self.settings = settings
         self.appetite = Appetite()
         self.rings = Rings(campaign)
         self._database = database
+        self._home = campaign.home
         self._owed = OwedLog(database)
         self._progress = Progress(database)
         self._recorder = Recorder(settings.record) if settings.record else None
@@ -45,7 +55,9 @@ class Intake:
         self.follower.follow(settings.corpus, settings.artifact_prefix)
         self._tallies: dict[str, TapRecord] = {}  # as stored
         self._retired: list[TapRecord] = []
-        self.refusing = False
+        self._has_folded = False
+        self._is_short_of_room = False
+        self.refusing: bool = database.fact("refusing", False)
 
         self._epoch: int = database.fact("epoch", 0)
         # A kill keeps the order of our writes. A power cut does not: the table of seen patterns
@@ -81,6 +93,8 @@ class Intake:
 
     def step(self, offer_spare: Callable[[Sequence[tuple[int, Input]]], None]) -> float:
         """Returns how full the fullest ring was, from 0 to 1; or 1 if more is waiting anywhere."""
+        if not self._has_room():
+            return 0
         self.follower.poll()
         if self.follower.pending:
             taken, inputs = self.follower.peek(_FILES, _FILE_BYTES)
@@ -97,6 +111,19 @@ class Intake:
             pressure = max(pressure, behind or waiting / ring.capacity)
         return pressure
 
+    def _has_room(self) -> bool:
+        """It asks for more before it goes on, so that it does not stop and start at the edge."""
+        was_short = self._is_short_of_room
+        reserve = room.FOR_LOGGING * 5 // 4 if was_short else room.FOR_LOGGING
+        self._is_short_of_room = not room.has_room(self._home, reserve)
+        if self._is_short_of_room and not was_short:
+            log.warning(
+                f"the disk of {self._home} is nearly full; new work waits until it has room"
+            )
+        elif was_short and not self._is_short_of_room:
+            log.info("the disk has room again")
+        return not self._is_short_of_room
+
     def _drain_batch(
         self, ring: Ring, offer_spare: Callable[[Sequence[tuple[int, Input]]], None]
     ) -> bool:
@@ -112,9 +139,12 @@ class Intake:
 
         # Log it, then mark it seen, then free the ring: a kill in between repeats work at worst.
         if work.patterns or check_all:
+            self._apply_limit()
             with self._database.transaction():
                 if self.refusing:
-                    self._database.count("refused", len(work.owed.pop(Lane.REST)))
+                    past_all = self._owed.size() > 2 * self._limit
+                    lanes = (Lane.RARE, Lane.REST) if past_all else (Lane.REST,)
+                    self._database.count("refused", sum(len(work.owed.pop(x)) for x in lanes))
                 else:
                     self._database.count("patterns", work.patterns)
                 for lane, inputs in work.owed.items():
@@ -143,22 +173,38 @@ class Intake:
             ring.visit(self._dial())
         live = [ring.tally() for ring in self.rings]
         changed = [tally for tally in live if self._tallies.get(tally.ring) != tally]
-        if changed or self._retired or self.follower.oversize:
+        # A ring may also have gone while no daemon ran.
+        fold = bool(self._retired) or not self._has_folded
+        if changed or fold or self.follower.oversize:
             with self._database.transaction():
                 for tally in (*self._retired, *changed):
                     self._progress.put_tap(tally)
+                if fold:
+                    self._progress.fold_taps({tally.ring for tally in live})
                 self._database.count("oversize", self.follower.oversize)
+        if fold:
+            self._seen.limit_binaries({ring.binary_id for ring in self.rings})
+        self._has_folded = True
         self._tallies = {tally.ring: tally for tally in live}
         self._retired, self.follower.oversize = [], 0
         self._apply_limit()
 
+    @property
+    def _limit(self) -> int:
+        return self.settings.max_backlog << 20
+
     def _apply_limit(self) -> None:
-        size, limit = self._owed.size(), self.settings.max_backlog << 20
-        if not self.refusing and size > limit:
+        size = self._owed.size()
+        if not self.refusing and size > self._limit:
+            self._database.set_fact("refusing", True)
             self.refusing = True
-            log.warning("the owed log is full; only saved inputs and rare patterns are added")
-        elif self.refusing and size < limit * 0.9:
+            log.warning(
+                "the owed log is full; only saved inputs and rare patterns are added. "
+                "Give the daemon more cores, or raise --max-backlog"
+            )
+        elif self.refusing and size < self._limit * 0.9:
             self._raise_epoch()  # so that the taps offer again what was refused
+            self._database.set_fact("refusing", False)
             self.refusing = False
             log.info("the owed log has room again")
 

@@ -56,6 +56,10 @@ class Station:
     def is_working(self) -> bool:
         return self.runs and not self.record.suspended
 
+    @property
+    def is_hopeless(self) -> bool:
+        return not self.record.has_run_clean and self.checks >= _HOPELESS_AFTER
+
     def backlog(self, held: dict[Lane, range]) -> int:
         return sum(self.record.done.missing(ids) for ids in held.values())
 
@@ -169,7 +173,7 @@ class Roster:
         if record.has_run_clean and record.suspended and not station.broken:
             log.info("build works again", build=build.name)
             self._equip(station)
-        elif not record.has_run_clean and station.checks >= _HOPELESS_AFTER:
+        elif station.is_hopeless:
             hint = "See its report in `sidecar bugs`, and check the target's arguments."
             if "msan" in build.sanitizers:
                 hint = "Check that every library is instrumented, the C++ library too."

@@ -4,13 +4,14 @@ import contextlib
 import functools
 import os
 import re
+import signal
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sidecar.bindings import shim
-from sidecar.execution import options
+from sidecar.execution import options, room
 from sidecar.execution.builds import runtime_addresses
 from sidecar.execution.forkserver import Cancel, Forkserver, Launch, ServerGone
 from sidecar.execution.process import base_environment
@@ -63,7 +64,8 @@ class Recipe:
             arguments = (*_LIBFUZZER_FLAGS, *arguments)
         if len(os.fsencode(input_path)) >= shim.Setup.input_path.size:
             raise BuildError(f"{directory} is too long a path.", "Choose a shorter one for OUT.")
-        input_path.parent.mkdir(parents=True, exist_ok=True)
+        for folder in reversed(Path(target.input_name).parents):  # but never a removed OUT
+            (directory / folder).mkdir(exist_ok=True)
         return Launch(
             command=[str(build.path), *(w.replace(INPUT_MARK, str(input_path)) for w in arguments)],
             environment=base_environment(build, os.environ)
@@ -87,7 +89,8 @@ class Recipe:
 
 
 class BuildRunner:
-    """A model.work.Runner for one thread. Raises BuildError if the build cannot be run."""
+    """A model.work.Runner for one thread. Raises BuildError if the build cannot be run, and
+    OSError if the disk is too full for a run to mean anything."""
 
     def __init__(
         self,
@@ -154,6 +157,7 @@ class BuildRunner:
     def _run(self, inputs: Sequence[bytes], request: shim.Request, *, detailed: bool) -> Ran:
         deaths = 0
         while True:
+            room.require_room(self._scratch)
             # Out of the table while it runs, as a server that raises has closed itself.
             server = self._servers.pop(detailed, None) or self._start(detailed=detailed)
             try:
@@ -168,11 +172,22 @@ class BuildRunner:
                 continue
             self._servers[detailed] = server
             assert self._directory
+            filled = not room.has_room(self._scratch, room.FOR_ANYTHING)
             if not sweep(self._directory, self._kept):
                 self.close()
-            return ran
+            room.require_room(self._scratch)
+            if ran.failures:
+                room.require_writable(self._scratch)
+            # With room again after the sweep, it was the target's own files that filled the disk.
+            if filled and ran.done > 1:
+                inputs = inputs[: ran.done // 2]
+            elif filled and ran.failures:
+                return replace(ran, failures=[Failure(0, 0, Ending.OUT_OF_MEMORY, 0, "")])
+            else:
+                return ran
 
     def _blame_for_death(self, gone: ServerGone) -> Ran:
+        room.require_writable(self._scratch)
         if gone.status == shim.EXIT_UNDELIVERED:
             raise OSError(f"cannot write an input file in {self._scratch}") from gone
         if gone.status is None or gone.status >= 0:
@@ -206,6 +221,10 @@ class BuildRunner:
 
     def _start_another_way(self, gone: ServerGone, detailed: bool) -> Forkserver:
         recipe = self._recipe
+        room.require_writable(self._scratch)
+        if gone.status in (-signal.SIGKILL, -signal.SIGTERM):  # from outside, so not its own fault
+            with contextlib.suppress(ServerGone):
+                return self._launch(detailed)
         if recipe.randomize and _looks_like_layout_fault(gone):
             recipe.randomize = False
             with contextlib.suppress(ServerGone):

@@ -5,7 +5,10 @@ Losing the file costs repeated checks and nothing else, so a doubtful one is sim
 
 import mmap
 import os
+from collections.abc import Collection
 from pathlib import Path
+
+import structlog
 
 from sidecar.bindings import drain
 
@@ -13,6 +16,9 @@ _FIRST_SLOTS = 1 << 16
 MAX_SLOTS = 1 << 27  # 1 GiB; past three quarters of it, new patterns begin to evict old ones
 _SLOT_BYTES = 8
 _COPY_SLOTS = 1 << 20
+_MAX_BINARIES = 16  # whose edges are remembered when no fuzzer runs them
+
+log = structlog.get_logger()
 
 
 def _map(path: Path, slots: int | None) -> mmap.mmap:
@@ -40,6 +46,7 @@ class SeenPatterns:
         self.table = _table(self._memory)
         drain.library().sc_seen_count(self.table)
         self._edge_hits: dict[int, mmap.mmap] = {}
+        self._said_full = False
 
     def close(self) -> None:
         self._memory.flush()
@@ -51,6 +58,11 @@ class SeenPatterns:
             self._edge_hits[binary_id] = mmap.mmap(-1, drain.MAX_EDGES, mmap.MAP_PRIVATE)
         return drain.address_of(self._edge_hits[binary_id])
 
+    def limit_binaries(self, in_use: Collection[int]) -> None:
+        unused = [binary_id for binary_id in self._edge_hits if binary_id not in in_use]
+        for binary_id in unused[:-_MAX_BINARIES]:
+            self._edge_hits.pop(binary_id).close()
+
     def forget(self) -> None:
         self._replace(_FIRST_SLOTS, keep=False)
         self._edge_hits.clear()
@@ -60,6 +72,12 @@ class SeenPatterns:
         crowded = self.table.used + drain.BATCH_ENTRIES > self.table.size * 3 // 4
         if crowded and self.table.size < MAX_SLOTS:
             self._replace(self.table.size * 2, keep=True)
+        elif crowded and not self._said_full:
+            self._said_full = True
+            log.warning(
+                "the table of seen patterns is full, so some will be checked twice",
+                patterns=self.table.used,
+            )
 
     def _replace(self, slots: int, *, keep: bool) -> None:
         try:

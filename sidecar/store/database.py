@@ -8,9 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from sidecar.model.errors import SetupError
+from sidecar.store import soundness
+from sidecar.store.soundness import damaged
 
-FORMAT_VERSION = 1
-_APPLICATION_ID = 0x53444352
+__all__ = ["Database", "damaged"]
+
+_BUSY_SECONDS = 20
+_KEPT_FREE_PAGES = 8192  # for the next records
 
 # A column named `about` holds JSON, which carries file names that are not UTF-8.
 _SCHEMA = """
@@ -45,10 +49,36 @@ CREATE TABLE stalls (
 """
 
 
-class Database:
-    """For one thread. Several processes may have it open; WAL mode keeps readers out of the way."""
+def _beside(path: Path, suffix: str) -> Path:
+    return path.with_name(f"{path.name}-{suffix}")
 
-    def __init__(self, path: Path, *, create: bool) -> None:
+
+def _make(path: Path) -> None:
+    """By rename, so that a store without its tables is always a damaged one."""
+    unfinished = _beside(path, "new")
+    for stale in (unfinished, _beside(unfinished, "journal"), _beside(path, "wal")):
+        stale.unlink(missing_ok=True)
+    try:
+        with contextlib.closing(sqlite3.connect(unfinished, isolation_level=None)) as connection:
+            connection.executescript(
+                f"PRAGMA auto_vacuum = INCREMENTAL; BEGIN; {_SCHEMA}"
+                f"PRAGMA application_id = {soundness.APPLICATION_ID};"
+                f"PRAGMA user_version = {soundness.FORMAT_VERSION};"
+                "COMMIT; PRAGMA journal_mode = WAL;"
+            )
+        unfinished.rename(path)
+    finally:
+        unfinished.unlink(missing_ok=True)
+
+
+class Database:
+    """For one thread. Several processes may have it open; WAL mode keeps readers out of the way.
+
+    To `create`, hold the campaign's lock. `trusted` skips the search for damaged pages, for those
+    who open the same store again and again.
+    """
+
+    def __init__(self, path: Path, *, create: bool, trusted: bool = False) -> None:
         self.path = path
         if not create and not path.is_file():
             raise SetupError(
@@ -56,55 +86,53 @@ class Database:
                 "Give the OUT of `sidecar run` or `sidecar attach`."
             )
         try:
-            self._connection = self._connect("rwc" if create else "rw")
-            self._check_format(create)
+            if not path.exists():
+                _make(path)
+            self._inspect(trusted)
+            self._connection = self._connect("rw", or_frozen=not create)
+            self._connection.executescript(
+                "PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 33554432;"
+                "PRAGMA secure_delete = OFF;"
+            )
         except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode == sqlite3.SQLITE_ERROR:  # such as a missing table
+                raise damaged(path, error) from error
             raise SetupError(
                 f"{path} cannot be opened ({error}). Check its permissions and the disk's space."
             ) from error
-        except sqlite3.DatabaseError as error:
+        except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
             raise damaged(path, error) from error
         self.execute = self._connection.execute
         self.execute_many = self._connection.executemany
 
-    def _connect(self, mode: str) -> sqlite3.Connection:
+    def _inspect(self, trusted: bool) -> None:
+        soundness.check_length(self.path)
+        # A connection that may write would fold a killed daemon's journal into the file. Where
+        # there is none, only such a connection removes the empty one that it makes.
+        has_journal = any(_beside(self.path, kind).exists() for kind in ("wal", "journal"))
+        connection = self._connect("ro" if has_journal else "rw", or_frozen=True)
+        with contextlib.closing(connection):
+            soundness.check_format(connection, self.path)
+            if not trusted:
+                soundness.check_pages(connection, self.path)
+
+    def _connect(self, mode: str, *, or_frozen: bool = False) -> sqlite3.Connection:
         connection = sqlite3.connect(
-            f"{self.path.as_uri()}?mode={mode}", uri=True, timeout=20, isolation_level=None
+            f"{self.path.as_uri()}?mode={mode}",
+            uri=True,
+            timeout=_BUSY_SECONDS,
+            isolation_level=None,
         )
         try:
-            connection.execute("SELECT count(*) FROM sqlite_master")
-        except sqlite3.OperationalError:
-            # A reader needs the files beside the database, and cannot make them in a folder that
-            # is not theirs. They are missing only if no daemon has it open.
+            connection.execute("PRAGMA user_version")
+        except sqlite3.DatabaseError as error:
             connection.close()
-            if mode != "rw":
+            # A reader needs the files beside the database, and cannot make them in a folder that
+            # is not theirs or on a full disk. They are missing only if no daemon has it open.
+            if not or_frozen or not isinstance(error, sqlite3.OperationalError):
                 raise
             return self._connect("ro&immutable=1")
         return connection
-
-    def _check_format(self, create: bool) -> None:
-        def ask(question: str) -> int:
-            return int(self._connection.execute(question).fetchone()[0])
-
-        if not ask("SELECT count(*) FROM sqlite_master"):
-            if not create:
-                raise SetupError(f"{self.path} is still empty. Try again once the daemon is up.")
-            self._connection.executescript(
-                "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; BEGIN;"
-                f"{_SCHEMA} PRAGMA application_id = {_APPLICATION_ID};"
-                f"PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"
-            )
-        if ask("PRAGMA application_id") != _APPLICATION_ID:
-            raise damaged(self.path, "it is not a store of ours")
-        if (version := ask("PRAGMA user_version")) > FORMAT_VERSION:
-            raise SetupError(
-                f"{self.path} has format {version}, and this release reads up to {FORMAT_VERSION}. "
-                "It was left as it is; upgrade fuzz-sidecar."
-            )
-        self._connection.executescript(
-            "PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 33554432;"
-            "PRAGMA secure_delete = OFF;"
-        )
 
     def close(self) -> None:
         self._connection.close()
@@ -123,10 +151,25 @@ class Database:
             self._connection.rollback()
             raise
 
-    def give_back_space(self) -> None:
-        """A little at a time, and only what the next records will not soon need."""
-        if self.execute("PRAGMA freelist_count").fetchone()[0] > 8192:
+    def give_back_space(self, *, urgently: bool) -> None:
+        """A little at a time. Unless it is urgent, only what the next records will not need."""
+        (free,) = self.execute("PRAGMA freelist_count").fetchone()
+        if urgently:
+            # In smaller steps, each of which passes through the journal before it frees anything.
+            self._empty_journal()
+            self._connection.executescript("PRAGMA incremental_vacuum(512)")
+            self._empty_journal()
+        elif free > _KEPT_FREE_PAGES:
             self._connection.executescript("PRAGMA incremental_vacuum(4096)")
+            self.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()  # which shortens the file
+
+    def _empty_journal(self) -> None:
+        """Without waiting for a reader that is in the way."""
+        self.execute("PRAGMA busy_timeout = 0")
+        try:
+            self.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+        finally:
+            self.execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")
 
     def fact(self, name: str, default: Any = None) -> Any:
         row = self.execute("SELECT about FROM facts WHERE name = ?", (name,)).fetchone()
@@ -146,10 +189,3 @@ class Database:
             (name, amount),
         ).fetchall()
         return int(row[0][0]) - amount
-
-
-def damaged(path: Path, why: object) -> SetupError:
-    return SetupError(
-        f"{path} is damaged ({why}). It was left as it is. Move {path.parent} and its sidecar-* "
-        "neighbours aside, and `sidecar attach` will check the saved inputs again."
-    )

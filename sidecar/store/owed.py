@@ -4,6 +4,7 @@ Saved inputs stay for good, once for each content, so that a new build can start
 other lanes are freed from their start as the builds pass.
 """
 
+import sqlite3
 from collections.abc import Iterable, Sequence
 
 import xxhash
@@ -75,6 +76,8 @@ class OwedLog:
             if max_bytes <= 0:
                 break
         rows.close()
+        if not inputs:
+            raise sqlite3.DatabaseError(f"input {ids.start} is missing from the owed log")
         return inputs
 
     def free(self, lane: Lane, below: int) -> None:

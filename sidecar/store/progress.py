@@ -2,12 +2,17 @@
 
 import json
 from collections import Counter
-from dataclasses import asdict, dataclass, field
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, field, replace
 
 from sidecar.model.spans import Spans
 from sidecar.store.database import Database
 
 _TIMELINE_POINTS = 2000
+MAX_ENDED_FUZZERS = 256  # that keep totals of their own
+OTHER_FUZZERS = "(others)"
+_ENDED = "ended "  # and an instance's name, in place of a ring's id
+_TOTALS = ("executions", "lost", "shed", "oversize")
 
 
 @dataclass(frozen=True)
@@ -62,7 +67,10 @@ class Progress:
         self._database.execute("REPLACE INTO builds VALUES (?, ?)", (record.name, about))
 
     def taps(self) -> list[TapRecord]:
-        rows = self._database.execute("SELECT about FROM taps ORDER BY rowid")
+        """Ended ones first, and then by their last change."""
+        rows = self._database.execute(
+            "SELECT about FROM taps ORDER BY ring NOT LIKE ?, rowid", (f"{_ENDED}%",)
+        )
         return [TapRecord(**json.loads(about)) for (about,) in rows]
 
     def executions(self) -> Counter[str]:
@@ -75,6 +83,24 @@ class Progress:
     def put_tap(self, record: TapRecord) -> None:
         about = json.dumps(asdict(record))
         self._database.execute("REPLACE INTO taps VALUES (?, ?)", (record.ring, about))
+
+    def fold_taps(self, live: Collection[str]) -> None:
+        """Sum the rings that are gone for good into one record for each instance."""
+        with self._database.transaction():
+            gone = [tap for tap in self.taps() if tap.ring not in live]
+            if all(tap.ring.startswith(_ENDED) for tap in gone):
+                return
+            newest_first = dict.fromkeys(tap.instance for tap in reversed(gone))
+            named = set(list(newest_first)[:MAX_ENDED_FUZZERS])
+            sums: dict[str, TapRecord] = {}
+            for tap in gone:
+                name = tap.instance if tap.instance in named else OTHER_FUZZERS
+                before = sums.pop(name, None)
+                totals = {key: getattr(tap, key) + getattr(before, key, 0) for key in _TOTALS}
+                sums[name] = replace(tap, ring=_ENDED + name, instance=name, **totals)
+                self._database.execute("DELETE FROM taps WHERE ring = ?", (tap.ring,))
+            for tap in sums.values():
+                self.put_tap(tap)
 
     def timeline(self) -> list[tuple[int, int, int, int]]:
         """Time, executions, patterns and checked inputs."""

@@ -1,0 +1,45 @@
+"""How much of the disk must be free for each kind of work.
+
+The owed log stops growing first. Checks go on below that, since they are what frees the log, and
+stop while a target could still write its files.
+"""
+
+import errno
+import os
+import tempfile
+from pathlib import Path
+
+FOR_LOGGING = 32 << 20
+FOR_CHECKS = 8 << 20
+FOR_ANYTHING = 1 << 20
+
+_SMALL_DISK = 256 << 20  # below this size, the reserves shrink with the disk
+_PROBE = bytes(16 << 10)
+
+
+def has_room(folder: Path, reserve: int) -> bool:
+    """Also true where the file system does not tell."""
+    try:
+        disk = os.statvfs(folder)
+    except OSError:
+        return True
+    if disk.f_files and not disk.f_favail:
+        return False
+    free = (disk.f_bavail if os.geteuid() else disk.f_bfree) * disk.f_frsize
+    return free >= reserve * min(disk.f_blocks * disk.f_frsize / _SMALL_DISK, 1)
+
+
+def require_room(folder: Path) -> None:
+    if not has_room(folder, FOR_CHECKS):
+        raise OSError(errno.ENOSPC, "Too little space left for checks", str(folder))
+
+
+def require_writable(scratch: Path) -> None:
+    """Of the places where a target keeps files. Only a write finds out about a quota."""
+    for folder in {str(scratch), "/tmp", os.environ.get("TMPDIR") or "/tmp"}:
+        try:
+            with tempfile.TemporaryFile(dir=folder) as probe:
+                probe.write(_PROBE)
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise OSError(error.errno, error.strerror, folder) from error
