@@ -42,6 +42,13 @@ static uint64_t waiting(const struct sc_reader *reader) {
   return atomic_load_explicit(&reader->ring->head, memory_order_acquire) - reader->tail;
 }
 
+// Garbage must not reach the campaign's totals, where it would stay for good.
+static bool is_plausible(const struct sc_tally *tally) {
+  uint64_t counts =
+      tally->executions | tally->dropped | tally->recovered | tally->shed | tally->oversize;
+  return counts < UINT64_C(1) << 48;
+}
+
 int64_t sc_drain_visit(struct sc_reader *reader, const struct sc_dial *dial) {
   struct sc_ring *ring = reader->ring;
   struct stat file;  // a truncated ring would be SIGBUS below
@@ -51,7 +58,7 @@ int64_t sc_drain_visit(struct sc_reader *reader, const struct sc_dial *dial) {
   struct sc_tally tally = ring->tally;
   uint64_t bytes = waiting(reader);
   if (atomic_load(&ring->magic) != SC_RING_MAGIC || atomic_load(&ring->tail) != reader->tail ||
-      bytes > reader->capacity) {
+      bytes > reader->capacity || !is_plausible(&tally)) {
     return -1;
   }
   reader->tally = tally;

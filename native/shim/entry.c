@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -54,6 +55,8 @@ static bool connect_to_daemon(void) {
   if (!text) return false;
   prctl(PR_SET_PDEATHSIG, SIGKILL);  // until the server watches the control socket
   sc_shim.control = take_descriptor(&text);
+  char none;  // a daemon that died before that call sends no signal
+  if (!syscall(SYS_recvfrom, sc_shim.control, &none, 1, MSG_DONTWAIT, NULL, NULL)) sc_exit(0);
   int memory = take_descriptor(&text);
   sc_shim.reports = take_descriptor(&text);
   sc_shim.standard_input = move_high(STDIN_FILENO);

@@ -17,7 +17,7 @@
 //                                           forks children until the inputs or the slice run out,
 //                                           fills in `done` and `events`
 //                                      <-   one byte: finished
-//   closes CONTROL                     ->   kills its child and exits, also in mid-batch
+//   closes CONTROL                     ->   kills all below it and exits, also in mid-batch
 //
 // An input below `done` without an event ran clean. A child shares the memory and may scribble on
 // it, so its readers bound every number that they take from it.

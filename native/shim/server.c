@@ -8,6 +8,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -65,10 +66,10 @@ static void contain(void) {
 
 static void exchange_with_daemon(void) {
   char byte = 0;
-  if (syscall(SYS_write, sc_shim.control, &byte, 1) != 1) sc_exit(0);
+  if (syscall(SYS_sendto, sc_shim.control, &byte, 1, MSG_NOSIGNAL, NULL, 0) != 1) sc_quit(0);
   long got;
   while ((got = syscall(SYS_read, sc_shim.control, &byte, 1)) < 0 && errno == EINTR) continue;
-  if (got != 1) sc_exit(0);
+  if (got != 1) sc_quit(0);
 }
 
 static void become_child(pid_t server) {

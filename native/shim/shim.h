@@ -36,7 +36,8 @@ struct sc_watched {
   uint64_t cpu_us;
 };
 struct sc_watched sc_watch(pid_t child, int child_signals);
-void sc_spare_helpers(void);  // the processes that start-up has left running are no child's
+void sc_spare_helpers(void);         // the processes that start-up has left running are no child's
+_Noreturn void sc_quit(int status);  // ends the server, and every process below it
 
 // child.c
 void sc_child_prepare(void);  // once, before the executable's constructors

@@ -70,8 +70,7 @@ static pid_t *find_helper(pid_t pid) {
 }
 
 // As subreaper we inherit whatever the child started, even in another session.
-static void kill_descendants(pid_t child) {
-  kill(-child, SIGKILL);
+static void kill_descendants(void) {
   for (pid_t reaped; (reaped = waitpid(-1, NULL, WNOHANG)) >= 0;) {
     if (reaped) {
       pid_t *helper = find_helper(reaped);
@@ -85,6 +84,12 @@ static void kill_descendants(pid_t child) {
     if (!stray) return;
     waitpid(stray, NULL, __WALL);
   }
+}
+
+void sc_quit(int status) {
+  helper_count = 0;
+  kill_descendants();
+  sc_exit(status);
 }
 
 struct meter {
@@ -116,8 +121,8 @@ static void wait_a_tick(pid_t child, int child_signals) {
   poll(fds, 2, TICK_MS);
   if (fds[1].revents) {  // the daemon sends nothing in mid-batch, so it has gone
     kill(child, SIGKILL);
-    kill_descendants(child);
-    sc_exit(0);
+    kill(-child, SIGKILL);
+    sc_quit(0);
   }
   struct signalfd_siginfo ignored;
   syscall(SYS_read, child_signals, &ignored, sizeof ignored);
@@ -156,7 +161,8 @@ struct sc_watched sc_watch(pid_t child, int child_signals) {
     }
     if (now_ms >= kill_at_ms) kill(child, SIGKILL);
   }
-  kill_descendants(child);
+  kill(-child, SIGKILL);
+  kill_descendants();
 
   if (watched.ending == SC_RETURNED) {
     watched.report_end = sc_report_position();

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from sidecar.daemon.checker import Checker
 from sidecar.execution.forkserver import Cancel
+from sidecar.execution.process import end_leftovers
 from sidecar.execution.runner import BuildRunner
 from sidecar.model.crash import Fault
 from sidecar.model.errors import Cancelled
@@ -112,9 +113,11 @@ class Pool:
     """Starts a worker whenever a job finds none idle; how many jobs run is the caller's to decide.
 
     Spare work has workers of its own, since a process cannot return from the idle class.
+    Nobody else may be running checks in `scratch`.
     """
 
     def __init__(self, scratch: Path) -> None:
+        end_leftovers(scratch)
         self.scratch = scratch
         self.cancel = Cancel()
         self.wakeup = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)  # readable with results

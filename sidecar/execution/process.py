@@ -9,6 +9,8 @@ import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+import xxhash
+
 from sidecar.bindings.files import SHIM, installed_file
 from sidecar.model.build import Build, Style
 
@@ -77,7 +79,7 @@ def spawn(
             stack.enter_context(_fixed_addresses())
         preload = ":".join(filter(None, (shim, environment.get("LD_PRELOAD"))))
         descriptors = " ".join(map(str, channels))
-        family = secrets.token_hex(16)
+        family = _clan(directory.parent) + secrets.token_hex(16)
         server = Server(
             command,
             env={
@@ -97,6 +99,16 @@ def spawn(
         )
         server.family = family
         return server
+
+
+def _clan(scratch: Path) -> str:
+    """How the family of every server in `scratch` starts."""
+    return xxhash.xxh3_128_hexdigest(os.fsencode(scratch))
+
+
+def end_leftovers(scratch: Path) -> None:
+    """Of servers that were killed together with their daemon."""
+    _kill_family(_clan(scratch))
 
 
 def _kill_family(family: str) -> None:
