@@ -32,6 +32,7 @@ from sidecar.store.database import Database, damaged
 from sidecar.store.owed import OwedLog
 
 _TROUBLE_PAUSE_SECONDS = 1
+_TROUBLE_OVER_SECONDS = 10
 _FIXED_AT_START = ("out", "record")
 _OF_THE_ROSTER = ("builds", "args", "leaks", *LIMITS)
 
@@ -59,7 +60,7 @@ class Daemon:
         self._target_is_final = target is not None
         self._campaign = Campaign.at(settings.out)
         self._stopping = False
-        self._trouble: str | None = None
+        self._troubled_at: float | None = None
         self._reload_asked = False
         self._for_clients = for_clients
 
@@ -223,11 +224,11 @@ class Daemon:
     def _bear(self, error: Exception) -> None:
         """A full disk, most likely. Nothing was given up, so every step can be tried again."""
         self._check_in_place()
-        if self._trouble != str(error):
+        if self._troubled_at is None:
             log.error(
                 f"cannot write to {self._campaign.out}; waiting until it works", why=str(error)
             )
-        self._trouble = str(error)
+        self._troubled_at = time.monotonic()
         self._outlets.systemd.status(f"Cannot write to {self._campaign.out}: {error}")
         time.sleep(_TROUBLE_PAUSE_SECONDS)
 
@@ -275,7 +276,9 @@ class Daemon:
         self._dispatcher.free_log(full=self._intake.refusing)
         self._publish()  # also what another process changed, such as an unmuted bug
         self._monitor.update()
-        self._trouble = None
+        if self._troubled_at and time.monotonic() - self._troubled_at > _TROUBLE_OVER_SECONDS:
+            self._troubled_at = None
+            log.info("writing works again")
 
     def _learn_target(self) -> None:
         """What an ended instance says holds only until one is seen fuzzing."""

@@ -5,6 +5,7 @@ from typing import Any
 
 from sidecar.daemon.lock import holder
 from sidecar.daemon.target import stored_target
+from sidecar.execution import room
 from sidecar.ingest.instances import Instance, instances
 from sidecar.ingest.retap import tapped_commands
 from sidecar.model.build import Target
@@ -67,6 +68,8 @@ def read_status(database: Database, campaign: Campaign) -> Json:
         "builds": builds,
     }
     status["warnings"] = [*_warnings(status), *live.get("warnings", ())]
+    if not room.has_room(campaign.home, room.FOR_LOGGING):  # which a daemon may fail to store
+        status["warnings"].insert(0, "The disk is nearly full, so new work waits. Make room on it.")
     return status
 
 
