@@ -22,8 +22,8 @@ _WATCH_SECONDS = 1
 _FIXED_ROWS = 13
 
 
-def _read(out: Path) -> tuple[dict[str, Any], list[Bug]]:
-    with opened(out) as (database, campaign):
+def _read(out: Path, *, trusted: bool = True) -> tuple[dict[str, Any], list[Bug]]:
+    with opened(out, trusted=trusted) as (database, campaign):
         return read_status(database, campaign), Catalog(database, campaign).bugs()
 
 
@@ -33,7 +33,7 @@ def _read(out: Path) -> tuple[dict[str, Any], list[Bug]]:
 @json_option
 def status(out: Path, watch: bool, as_json: bool) -> None:
     """Show how a campaign is doing."""
-    current, bugs = _read(out)
+    current, bugs = _read(out, trusted=False)
     if watch:
         with contextlib.suppress(KeyboardInterrupt):
             _watch_json(out) if as_json else _watch_screen(out)

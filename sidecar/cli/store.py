@@ -13,9 +13,9 @@ from sidecar.store.database import Database
 
 
 @contextlib.contextmanager
-def opened(out: Path) -> Iterator[tuple[Database, Campaign]]:
+def opened(out: Path, *, trusted: bool = False) -> Iterator[tuple[Database, Campaign]]:
     campaign = Campaign.at(out)
-    with contextlib.closing(Database(campaign.store, create=False)) as database:
+    with contextlib.closing(Database(campaign.store, create=False, trusted=trusted)) as database:
         yield database, campaign
 
 

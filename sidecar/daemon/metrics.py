@@ -67,7 +67,9 @@ class _StatusCollector(Collector):
         self._campaign = campaign
 
     def collect(self) -> Iterable[Metric]:
-        with contextlib.closing(Database(self._campaign.store, create=False)) as database:
+        with contextlib.closing(
+            Database(self._campaign.store, create=False, trusted=True)
+        ) as database:
             return _families(read_status(database, self._campaign))
 
 

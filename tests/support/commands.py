@@ -114,7 +114,8 @@ class Shell:
     def _read(self, question):
         campaign = Campaign.at(self.out)
         try:
-            with contextlib.closing(Database(campaign.store, create=False)) as database:
+            database = Database(campaign.store, create=False, trusted=True)
+            with contextlib.closing(database):
                 return question(database, campaign)
         except SetupError:
             return None
