@@ -51,7 +51,10 @@ class Ledger:
         by_bug: defaultdict[str, list[Crash]] = defaultdict(list)
         with self._database.transaction():
             for crashes in by_fault.values():
-                by_bug[self.writer.record(witness, crashes)] += crashes
+                if self.writer.admits(crashes[0].fault):
+                    by_bug[self.writer.record(witness, crashes)] += crashes
+                elif not self._database.count("unfiled", len(crashes)):
+                    log.warning("the limit of distinct bugs is reached; new ones are only counted")
             for stall in checked.stalls:
                 self.writer.record_stall(witness.name, stall)
         return by_bug

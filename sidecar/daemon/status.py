@@ -58,6 +58,7 @@ def read_status(database: Database, campaign: Campaign) -> Json:
         "backlog_clears_in": live.get("clears_in"),
         "lost": sum(tap.lost for tap in taps),
         "refused": counters.get("refused", 0),
+        "unfiled": counters.get("unfiled", 0),
         "oversize": counters.get("oversize", 0) + sum(tap.oversize for tap in taps),
         "shed": counters.get("shed", 0) + sum(tap.shed for tap in taps),
         "bugs": sum(states.values()),
@@ -139,6 +140,11 @@ def _warnings(status: Json) -> Iterator[str]:
         yield (
             f"{counted(status['refused'], 'new pattern')} found the owed log full. Give the daemon "
             "more cores, or raise --max-backlog."
+        )
+    if status["unfiled"]:
+        yield (
+            f"The limit of distinct bugs is reached, and {status['unfiled']:,} crashes of further "
+            "ones were only counted. Fix what corrupts the stacks, and start a new OUT."
         )
     if status["oversize"]:
         yield f"{counted(status['oversize'], 'input')} went unchecked, being past the size limits."

@@ -14,6 +14,7 @@ from sidecar.model.crash import Crash, Fault, Stall
 from sidecar.store.database import Database
 from sidecar.store.identity import Identities
 
+MAX_BUGS = 5000
 _MAX_STALLS = 10  # of each kind, for each build
 
 
@@ -48,6 +49,11 @@ class BugWriter:
         self._execute = database.execute
         self._identities = Identities(database)
         self._suppresses = suppresses
+
+    def admits(self, fault: Fault) -> bool:
+        """Past the limit, only crashes of known bugs are recorded."""
+        (bugs,) = self._execute("SELECT coalesce(max(rowid), 0) FROM bugs").fetchone()
+        return bugs < MAX_BUGS or self._identities.find(fault.signature) is not None
 
     def record(self, witness: Witness, crashes: Sequence[Crash]) -> str:
         """`crashes` share one fault. Returns their bug's id."""

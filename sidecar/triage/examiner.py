@@ -225,7 +225,7 @@ class Examiner:
 
         for key, target in {**{key: key for key in faults}, **aliases}.items():
             known = self._known.get(key)
-            if not known or known.fault.flaky:
+            if known.fault.flaky if known else len(self._known) < _MAX_REMEMBERED:
                 sightings = known.sightings if known else 1
                 self._known[key] = _Known(faults[target], len(case.input.data), sightings)
         return [Crash(fault, case.input, not fault.flaky) for fault in faults.values()]
