@@ -1,5 +1,6 @@
 """Brings the files of bugs and stalls up to date with the store. Safe to repeat after a kill."""
 
+import contextlib
 import hashlib
 import os
 from collections.abc import Collection
@@ -9,7 +10,7 @@ import structlog
 
 from sidecar.model.crash import Bug, Evidence
 from sidecar.output.describe import report_text
-from sidecar.output.files import TreeWriter, write_whole
+from sidecar.output.files import TreeWriter
 from sidecar.store.catalog import Catalog
 
 log = structlog.get_logger()
@@ -48,8 +49,12 @@ def _write_artifact(prefix: str, evidence: Evidence, data: bytes) -> None:
     """Under the name that libFuzzer would have given it. The folder is the user's, and may fail."""
     word = "leak" if evidence.sanitizer == "lsan" else "crash"
     path = Path(f"{prefix}{word}-{hashlib.sha1(data, usedforsecurity=False).hexdigest()}")
+    unfinished = path.with_name(f".{path.name}")  # one name, so that a repeat after a kill takes it
     try:
         if not os.path.lexists(path):
-            write_whole(path, data)
+            unfinished.write_bytes(data)
+            unfinished.rename(path)
     except OSError as error:
+        with contextlib.suppress(OSError):
+            unfinished.unlink()
         log.warning("cannot write an artifact", file=str(path), why=error.strerror)
