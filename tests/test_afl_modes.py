@@ -150,3 +150,11 @@ def test_a_command_with_w_keeps_its_builds_and_its_abstraction(shell, programs, 
     assert {bug["function"] for bug in shell.bugs()} == found
     for function in found:
         assert_tap_found(shell, function)
+
+
+def test_without_coverage_the_saved_inputs_are_checked(shell, programs, run):
+    shell.files("seeds", b"1110")
+    said = run(afl_fuzz(programs.build("unsaved.c", "plain"), "-n", "-E", "50")).stderr
+    assert "only saved inputs" in said
+    assert [bug["function"] for bug in shell.bugs()] == ["new_pattern"]
+    shell.sidecar("attach", "out", "-w", programs.build("unsaved.c", "asan-only"), "--once")

@@ -84,7 +84,7 @@ def _is_untouched(campaign: Campaign) -> bool:
 def _check_folders(settings: Settings, *, once: bool) -> None:
     campaign = Campaign.at(settings.out)
     out, corpus, must_exist = campaign.out, settings.corpus, once and not settings.corpus
-    if (out / "queue").is_dir() and (out / "cmdline").is_file():
+    if (out / "queue").is_dir() and (out / "cmdline").is_file() and not campaign.store.exists():
         raise SetupError(f"{out} is one afl-fuzz instance. Give the folder above it, {out.parent}.")
     if must_exist and not out.is_dir():
         raise SetupError(f"{out} does not exist. Give the folder that is afl-fuzz's -o.")

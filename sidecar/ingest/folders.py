@@ -136,9 +136,11 @@ class Follower:
 
     def _wanted(self) -> Iterator[_Folder]:
         """Queues come before crashes, so that a build first meets inputs that work."""
-        self._watch(self._campaign.out)
+        out = self._campaign.out
+        self._watch(out)
         crashes: list[_Folder] = []
-        for instance in instance_folders(self._campaign):
+        unnamed = [out] if (out / "cmdline").is_file() else []  # afl-fuzz -n makes no subfolder
+        for instance in (*unnamed, *instance_folders(self._campaign)):
             self._watch(instance)
             source = printable(instance.name)
             yield _Folder(instance / "queue", source)
