@@ -20,7 +20,8 @@ def foreign_libraries(build: Build) -> list[str]:
     if "msan" not in build.sanitizers:
         return []
     loaded = _loaded(build)
-    names = [path.name for path in loaded if not _is_instrumented(path)]
+    doubtful = (path for path in loaded if not _UNDERSTOOD.match(path.name))
+    names = [path.name for path in doubtful if not _is_instrumented(path)]
     return [name for name in (names if loaded else build.libraries) if not _UNDERSTOOD.match(name)]
 
 
