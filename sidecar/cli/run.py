@@ -17,6 +17,7 @@ from sidecar.cli.summary import print_summary
 from sidecar.cli.terminal import console, say
 from sidecar.daemon.client import Client, DaemonGone
 from sidecar.ingest.launch import fuzzer_environment, plan
+from sidecar.ingest.rings import SHM_FOLDER
 from sidecar.model.campaign import Campaign
 from sidecar.model.errors import SetupError
 
@@ -71,6 +72,9 @@ def run(
             keeper.wait()
             if campaign.home.is_dir():
                 wait_for_owed(client, 0 if ended.told_to_quit else drain)
+            else:  # OUT was removed, and no daemon will come for the rings
+                for ring in Path(SHM_FOLDER).glob(f"{campaign.ring_prefix}*"):
+                    ring.unlink(missing_ok=True)
             client.leave()
             has_open_bug = print_summary(campaign)
         except (SetupError, OSError) as error:
