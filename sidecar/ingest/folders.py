@@ -60,6 +60,7 @@ class Follower:
         self._pending: dict[str, str] = {}  # path to source, in order
         self._rescan_at = 0.0
         self.oversize = 0
+        self._too_large: set[str] = set()
         try:
             self._inotify: INotify | None = INotify(nonblocking=True)
         except OSError as error:
@@ -115,8 +116,10 @@ class Follower:
             except OSError:  # moved by a resume, and found again in its new place
                 continue
             except ValueError as why:
-                self.oversize += 1
-                log.warning("saved input skipped", file=path, why=str(why))
+                if path not in self._too_large:
+                    self._too_large.add(path)
+                    self.oversize += 1
+                    log.warning("saved input skipped", file=path, why=str(why))
                 continue
             if data:
                 inputs.append(Input(data, source))
