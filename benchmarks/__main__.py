@@ -5,6 +5,7 @@ import json
 import platform
 import re
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -12,7 +13,7 @@ from benchmarks.bench import Bench
 from sidecar.model.errors import SetupError
 from sidecar.selection.budget import usable_cores
 
-NAMES = ("tap", "reuse")
+NAMES = ("campaigns", "libfuzzer", "misses", "tap", "reuse", "latency", "scale", "soak")
 
 
 def _hardware() -> str:
@@ -30,13 +31,18 @@ def _hardware() -> str:
     show_default=True,
     help="Where builds are kept and results written.",
 )
-def main(names: tuple[str, ...], full: bool, work: Path) -> None:
+@click.option("--afl-fuzz", default="afl-fuzz", metavar="PATH", help="One with -w: 4.31c or later.")
+@click.option(
+    "--target", "targets", multiple=True, help="Only this one, in campaigns. May be repeated."
+)
+@click.option("--length", default=1.0, help="Make campaigns this many times as long.")
+def main(names: tuple[str, ...], full: bool, work: Path, **more: Any) -> None:
     """Run the benchmarks that are named, or all. Nothing else should be running."""
     print(_hardware())
     for name in names or NAMES:
         module = importlib.import_module(f"benchmarks.{name}")
         print(f"\n{name}: {module.__doc__}".partition("\n\n")[0], flush=True)
-        bench = Bench(work.resolve(), full)
+        bench = Bench(work.resolve(), full, **more)
         try:
             module.measure(bench)
         except SetupError as error:

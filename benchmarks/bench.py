@@ -12,11 +12,17 @@ from pathlib import Path
 class Bench:
     work: Path
     full: bool
+    afl_fuzz: str
+    targets: Sequence[str] = ()  # none for each benchmark's own choice
+    length: float = 1  # of campaigns, as a multiple of the usual
     figures: dict[str, list[float]] = field(default_factory=dict)
 
     @property
     def trials(self) -> range:
-        return range(5 if self.full else 2)
+        return range(1, 6 if self.full else 2)
+
+    def executions(self, usual: int) -> int:
+        return int(usual * self.length) // (1 if self.full else 2)
 
     @contextlib.contextmanager
     def scratch(self) -> Iterator[Path]:
@@ -28,4 +34,8 @@ class Bench:
         """The median of the trials, then the least and the most."""
         self.figures[what] = list(values)
         spread = f"  ({min(values):{form}} to {max(values):{form}})" if len(values) > 1 else ""
-        print(f"  {what:62} {statistics.median(values):>8{form}}{spread}", flush=True)
+        print(f"  {what:66} {statistics.median(values):>8{form}}{spread}", flush=True)
+
+    def series(self, what: str, values: Sequence[float], form: str = ".2f") -> None:
+        self.figures[what] = list(values)
+        print(f"  {what:44}", *(f"{value:>7{form}}" for value in values), flush=True)

@@ -1,33 +1,94 @@
-"""Runs afl-fuzz for a benchmark."""
+"""Runs fuzzers for a benchmark."""
 
+import contextlib
 import os
+import re
 import subprocess
-from collections.abc import Mapping, Sequence
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from benchmarks.targets import Stb
+from benchmarks.bench import Bench
+from benchmarks.targets import Program
 from sidecar.model.errors import SetupError
 
-ENVIRONMENT = {
+_ENVIRONMENT = {
     "AFL_I_DONT_CARE_ABOUT_MISSING_CRASHES": "1",
+    "AFL_NO_AFFINITY": "1",
+    "AFL_NO_SYNC": "1",
     "AFL_NO_UI": "1",
     "AFL_SKIP_CPUFREQ": "1",
-    "AFL_TRY_AFFINITY": "1",
 }
 
+_LEAN_ASAN = "symbolize=0:detect_leaks=0:malloc_context_size=0:allocator_may_return_null=1"
 
-def afl_command(target: Stb, out: Path, seconds: int, seed: int) -> list[str]:
-    options = ["-i", target.seeds(), "-o", out, "-V", seconds, "-s", seed]
-    return ["afl-fuzz", *map(str, options), "--", str(target.build("afl")), *target.args]
+
+def builds_of(target: Program, use: str = "") -> list[object]:
+    return [word for kind in ("asan", "msan") for word in ("-w", target.build(kind + use))]
+
+
+def on_core(index: int) -> list[str]:
+    return ["taskset", "-c", str(sorted(os.sched_getaffinity(0))[index])]
+
+
+def afl_command(
+    bench: Bench, target: Program, out: Path, seed: int, *options: object, kind: str = "afl"
+) -> list[object]:
+    """With -s, afl-fuzz ignores its timings, so a seed gives much the same executions again."""
+    common = ("-i", target.seeds(), "-o", out, "-s", seed, "-t", 1000)
+    return [bench.afl_fuzz, *common, *options, "--", target.build(kind), *target.args]
+
+
+def fuzzer_stats(instance: Path) -> dict[str, str]:
+    return dict(re.findall(r"^(\w+) *: (.*)$", (instance / "fuzzer_stats").read_text(), re.M))
+
+
+@contextlib.contextmanager
+def started(
+    words: Sequence[object], environment: Mapping[str, str] | None = None
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Leaving waits for it, and raises SetupError if it failed."""
+    with tempfile.TemporaryFile() as log:
+        with subprocess.Popen(
+            list(map(str, words)),
+            env={**os.environ, **_ENVIRONMENT, **(environment or {})},
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+        ) as process:
+            try:
+                yield process
+            except BaseException:
+                process.terminate()
+                raise
+        if process.returncode:
+            log.seek(max(log.tell() - 2000, 0))
+            said = log.read().decode(errors="replace")
+            raise SetupError(f"{' '.join(map(str, words))} failed:\n{said}")
 
 
 def run(words: Sequence[object], environment: Mapping[str, str] | None = None) -> None:
+    with started(words, environment):
+        pass
+
+
+def require_peer(bench: Bench) -> None:
+    usage = subprocess.run([bench.afl_fuzz, "-h"], capture_output=True).stdout
+    if not re.search(rb"^\s*-w ", usage, re.M):
+        raise SetupError(f"{bench.afl_fuzz} has no -w. Give --afl-fuzz the path of 4.31c or later.")
+
+
+def run_libfuzzer(
+    binary: Path, seeds: Path, seed: int, runs: int, environment: Mapping[str, str] | None = None
+) -> int:
+    """On the first core. Returns how many it executed, which is fewer if it crashed."""
+    flags = (f"-runs={runs}", f"-seed={seed}", "-print_final_stats=1", "-max_total_time=10")
+    inputs = f"-seed_inputs={','.join(map(str, sorted(seeds.iterdir())))}"
     done = subprocess.run(
-        list(map(str, words)),
-        env={**os.environ, **ENVIRONMENT, **(environment or {})},
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
+        [*on_core(0), binary, *flags, inputs, "-exact_artifact_path=/dev/null", "-detect_leaks=0"],
+        env={**os.environ, "ASAN_OPTIONS": _LEAN_ASAN, **(environment or {})},
+        capture_output=True,
     )
-    if done.returncode:
-        raise SetupError(f"{words[0]} failed:\n{done.stdout[-2000:].decode(errors='replace')}")
+    if not (executed := re.search(rb"number_of_executed_units: (\d+)", done.stderr)):
+        raise SetupError(f"{binary} failed:\n{done.stderr[-2000:].decode(errors='replace')}")
+    return int(executed[1])

@@ -1,66 +1,70 @@
-"""Checks of a harness build: many inputs in one child, against one fork for each input.
+"""Checks of a harness build, against one fork for each input and against a bare C loop.
 
-The inputs are those that a short campaign owed. Both ways go through the daemon's own runner with
-the same options. The slow way takes every eighth input.
+The inputs are those that a short campaign owed. Our checks go through the daemon's own runner and
+triage, with every bug known already. The way with a fork each takes every sixteenth input. The bare
+loop cannot go on after a report, so it gets the inputs without one.
 """
 
+import os
+import struct
+import subprocess
 import time
-from dataclasses import replace
+from collections.abc import Sequence
 
-from benchmarks import fuzzing
 from benchmarks.bench import Bench
-from benchmarks.targets import Stb
-from sidecar.execution.builds import inspect_build
-from sidecar.execution.runner import BuildRunner, Recipe
-from sidecar.ingest.recording import read_records
-from sidecar.model.build import Target
-from sidecar.model.settings import Settings
+from benchmarks.replaying import Replayer, first_of_each, record, replayer
+from benchmarks.targets import Program, programs
+from sidecar.execution import options
 
 
-def _owed_inputs(bench: Bench, target: Stb) -> list[bytes]:
-    with bench.scratch() as folder:
-        ours = ["-w", target.build("asan"), "--record", folder / "all", "--no-spare", "--drain", 0]
-        fuzzing.run(["sidecar", "run", *ours, "--", *fuzzing.afl_command(target, folder, 10, 1)])
-        return [record["input"] for record in read_records(folder / "all") if record["rank"] == 1]
+def _microseconds(way: Replayer, batches: Sequence[Sequence[bytes]]) -> float:
+    began = time.perf_counter()
+    done = sum(way.check(batch).done for batch in batches)
+    return (time.perf_counter() - began) / done * 1e6
 
 
-def _seconds_each(bench: Bench, recipe: Recipe, inputs: list[bytes], *, alone: bool) -> float:
-    with bench.scratch() as folder, BuildRunner(recipe, folder) as runner:
-        runner.run(inputs[:1], leaks=False, slice_ms=0)
-        began, done = time.perf_counter(), 0
-        while done < len(inputs):
-            batch = inputs[done : done + 1] if alone else inputs[done:]
-            done += runner.run(batch, leaks=False, slice_ms=200).done
-        return (time.perf_counter() - began) / done
+def _bare_microseconds(target: Program, kind: str, inputs: Sequence[bytes]) -> float:
+    said = subprocess.run(
+        [target.build(f"{kind}-bare")],
+        input=b"".join(struct.pack("=I", len(data)) + data for data in inputs),
+        env=os.environ | options.for_checks({}, leaks=False, detailed=False),
+        capture_output=True,
+        check=True,
+    )
+    return float(said.stdout) / len(inputs) * 1e6
 
 
-def _clean(bench: Bench, recipe: Recipe, inputs: list[bytes]) -> list[bytes]:
-    failed, done = set(), 0
-    with bench.scratch() as folder, BuildRunner(recipe, folder) as runner:
-        while done < len(inputs):
-            ran = runner.run(inputs[done:], leaks=False, slice_ms=200)
-            failed |= {done + each.index for each in ran.failures}
-            done += ran.done
-    return [data for index, data in enumerate(inputs) if index not in failed]
-
-
-def _compare(bench: Bench, what: str, recipe: Recipe, inputs: list[bytes]) -> None:
-    stock = replace(recipe, stock_fork=True)
-    many, each = [], []
-    for _ in bench.trials:
-        many.append(_seconds_each(bench, recipe, inputs, alone=False) * 1e6)
-        each.append(_seconds_each(bench, stock, inputs[::8], alone=True) * 1e6)
-    bench.report(f"{what}: µs, many in a child", many, ".0f")
-    bench.report(f"{what}: µs, one fork each", each, ".0f")
-    bench.report(f"{what}: times as fast", [b / a for a, b in zip(many, each, strict=True)], ".1f")
+def _compare(bench: Bench, target: Program, kind: str, inputs: Sequence[bytes]) -> None:
+    with (
+        replayer(bench, target, kind) as ours,
+        replayer(bench, target, kind, stock_fork=True) as stock,
+    ):
+        checked = ours.check(inputs)
+        failed = {each.input.data for each in (*checked.crashes, *checked.stalls)}
+        clean, alone = [data for data in inputs if data not in failed], [[d] for d in inputs[::16]]
+        _microseconds(stock, alone)
+        rows = [
+            (
+                _microseconds(ours, [inputs]),
+                _microseconds(stock, alone),
+                _microseconds(ours, [clean * 3]),
+                _bare_microseconds(target, kind, clean * 3),
+            )
+            for _ in bench.trials
+        ]
+    what = f"{target.name}, {kind}"
+    bench.report(
+        f"{what}: share of {len(inputs)} inputs with a report", [len(failed) / len(inputs)], ".0%"
+    )
+    for column, name in enumerate(("all", "all, a fork each", "clean", "clean, bare loop")):
+        bench.report(f"{what}: µs for each, {name}", [row[column] for row in rows], ",.0f")
+    bench.report(f"{what}: times as fast as a fork each", [row[1] / row[0] for row in rows], ".1f")
+    bench.report(f"{what}: of the bare loop's rate", [row[3] / row[2] for row in rows], ".0%")
 
 
 def measure(bench: Bench) -> None:
-    target = Stb(bench.work, harness=True)
-    inputs = _owed_inputs(bench, target)
+    target = programs(bench.work)["stb_image"]
+    records = record(bench, target, 1, bench.executions(target.executions))
+    inputs = [each["input"] for each in first_of_each(records, "bitmap")]
     for kind in ("asan", "msan"):
-        build = inspect_build(target.build(kind))
-        recipe = Recipe(build, Target(), Settings(out=bench.work, builds=(build.path,)))
-        clean = _clean(bench, recipe, inputs)
-        _compare(bench, f"{kind}, all {len(inputs)} inputs", recipe, inputs)
-        _compare(bench, f"{kind}, the {len(clean)} without a report", recipe, clean)
+        _compare(bench, target, kind, inputs)

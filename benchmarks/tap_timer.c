@@ -1,5 +1,6 @@
-// A custom mutator that stands between afl-fuzz and the tap, and adds up the time spent in the
-// tap. It writes "nanoseconds in the tap, nanoseconds in all, calls" to the file TAP_TIMER_OUT.
+// Stands between a fuzzer and the tap in TIMED_TAP, as afl-fuzz's custom mutator or as libFuzzer's
+// SIDECAR_TAP, and adds up the time spent in the tap.
+// It writes "nanoseconds in the tap, nanoseconds in all, calls" to the file TAP_TIMER_OUT.
 #include <dlfcn.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -17,7 +18,7 @@ static int64_t now(void) {
 }
 
 void *afl_custom_init(void *afl, unsigned seed) {
-  void *tap = dlopen(getenv("SIDECAR_TAP"), RTLD_NOW);
+  void *tap = dlopen(getenv("TIMED_TAP"), RTLD_NOW);
   post_process = dlsym(tap, "afl_custom_post_process");
   post_run = dlsym(tap, "afl_custom_post_run");
   deinit = dlsym(tap, "afl_custom_deinit");
@@ -39,9 +40,26 @@ void afl_custom_post_run(void *data) {
   inside += now();
 }
 
-void afl_custom_deinit(void *data) {
+static void write_times(void) {
   FILE *file = fopen(getenv("TAP_TIMER_OUT"), "w");
   fprintf(file, "%ld %ld %ld\n", inside, now() - began, runs);
   fclose(file);
+}
+
+void afl_custom_deinit(void *data) {
+  write_times();
   deinit(data);
+}
+
+// libFuzzer may end in a crash, so the times are written as it goes.
+void sidecar_libfuzzer_execution_v1(const uint8_t *input, size_t size) {
+  static void (*execution)(const uint8_t *, size_t);
+  if (!execution) {
+    execution = dlsym(dlopen(getenv("TIMED_TAP"), RTLD_NOW), __func__);
+    began = now();
+  }
+  inside -= now();
+  execution(input, size);
+  inside += now();
+  if (++runs > 1000 && !(runs & (runs - 1))) write_times();
 }

@@ -1,8 +1,15 @@
 """What is owed and what is spare. No process is started here."""
 
+import itertools
+import sys
+
 from hypothesis import given
 from hypothesis import strategies as st
+from support.checking import LIBFUZZER
+from support.tap import Tap
+from support.waiting import wait_for
 
+from sidecar.model.campaign import Campaign
 from sidecar.model.spans import Spans
 from sidecar.model.work import Execution, Input, Lane, Status
 from sidecar.selection.budget import Allowance
@@ -92,3 +99,27 @@ def test_spans_behave_as_a_set_of_ids(batches, within):
     assert spans.missing(within) == len(missing)
     assert list(gap) == missing[: len(gap)] and gap.stop not in missing
     assert bool(gap) == bool(missing)
+
+
+def test_status_tells_how_much_of_the_sample_owed_work_would_have_missed(shell, programs):
+    build = programs.build("faults.c", "asan-only", *LIBFUZZER)
+    as_if_idle = (
+        "from sidecar.selection.budget import IdleMeter; from sidecar.cli.main import main; "
+        "IdleMeter.spare_cores = lambda *_: 1; main()"
+    )
+    shell.start(sys.executable, "-c", as_if_idle, "attach", "out", "-w", build, "--publish", "all")
+    serials = itertools.count()
+    with Tap(Campaign.at(shell.out)) as tap:
+
+        def run_until(first_byte, condition):
+            def step():
+                for serial in itertools.islice(serials, 3000):
+                    tap.run(b"%s%d" % (first_byte if serial % 16 == 0 else b".", serial), [1])
+                return (now := shell.status()) and condition(now) and now
+
+            return wait_for(step, "the sample")
+
+        assert run_until(b"H", lambda now: now["sample_crashes"])["sample_missed"] == 0
+        status = run_until(b"S", lambda now: now["sample_missed"])
+    assert 0 < status["sample_missed"] < 1 and status["builds"][0]["spare_checks"]
+    assert "missed by owed work alone" in shell.sidecar("status", "out").stdout

@@ -19,7 +19,7 @@ from sidecar.model.text import printable
 from sidecar.store.catalog import Catalog
 
 _WATCH_SECONDS = 1
-_FIXED_ROWS = 13
+_FIXED_ROWS = 14
 
 
 def _read(out: Path, *, trusted: bool = True) -> tuple[dict[str, Any], list[Bug]]:

@@ -124,6 +124,9 @@ def _status_parts(
     )
     yield Text.assemble(plain(status["out"], "bold"), "  ", state)
     yield from ("", funnel(status), _backlog(status))
+    if status["sample_crashes"]:
+        crashes = counted(status["sample_crashes"], "crash", "crashes")
+        yield f"random sample: {crashes}, {status['sample_missed']:.1%} missed by owed work alone"
     if status["warnings"]:
         yield ""
         yield from (plain(f"! {warning}", "yellow") for warning in status["warnings"])

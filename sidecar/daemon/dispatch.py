@@ -4,7 +4,7 @@ import math
 import time
 import traceback
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import structlog
@@ -13,11 +13,12 @@ from sidecar.daemon.ledger import Ledger
 from sidecar.daemon.roster import Roster, Station
 from sidecar.daemon.workers import SLICE_SECONDS, Job, Pool, Result
 from sidecar.execution import room
+from sidecar.model.crash import Crash
 from sidecar.model.errors import BuildError
 from sidecar.model.settings import Settings
 from sidecar.model.work import MAX_BATCH_INPUTS, Input, Lane
 from sidecar.selection.budget import Allowance, IdleMeter, usable_cores
-from sidecar.selection.policy import Appetite
+from sidecar.selection.policy import SAMPLE_CLASS, Appetite
 from sidecar.store.database import Database
 from sidecar.store.owed import OwedLog
 
@@ -209,10 +210,12 @@ class Dispatcher:
             done=record.done.plus(job.owed[: checked.done]) if job.owed else record.done,
             checks=record.checks + checked.done,
             cpu_seconds=record.cpu_seconds + checked.cpu_seconds,
+            spare_checks=record.spare_checks + checked.done * job.background,
+            spare_cpu_seconds=record.spare_cpu_seconds + checked.cpu_seconds * job.background,
             has_run_clean=record.has_run_clean or checked.clean > 0,
         )
         with self._database.transaction():
-            self._ledger.record(job.checker.witness, checked)
+            self._credit(job, self._ledger.record(job.checker.witness, checked))
             self._roster.store(record)
         station.record = record
 
@@ -227,6 +230,13 @@ class Dispatcher:
         else:
             station.served += seconds
         station.checks += checked.done
+
+    def _credit(self, job: Job, by_bug: Mapping[str, Sequence[Crash]]) -> None:
+        classes = zip(job.spare_classes or (), job.inputs, strict=False) if by_bug else ()
+        sample = {id(each) for kind, each in classes if kind == SAMPLE_CLASS}
+        for bug, crashes in by_bug.items():
+            sampled = sum(id(crash.input) in sample for crash in crashes)
+            self._ledger.writer.credit(bug, owed=not job.background, sampled=sampled)
 
     def free_log(self, *, full: bool) -> None:
         """Free what every build has passed. When the log is full, suspended ones do not count."""

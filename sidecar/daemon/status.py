@@ -29,7 +29,8 @@ def read_status(database: Database, campaign: Campaign) -> Json:
         live = database.fact("live", {}) if pid is not None else {}
         counters, taps, held = database.counters(), progress.taps(), owed.held()
         records = [record for record in progress.builds().values() if record.active]
-        states = Catalog(database, campaign).states()
+        catalog = Catalog(database, campaign)
+        states, (sampled, missed) = catalog.states(), catalog.sampled_crashes()
         target = stored_target(database)
 
     builds = [
@@ -40,6 +41,8 @@ def read_status(database: Database, campaign: Campaign) -> Json:
             "checks": record.checks,
             "rate": live.get("builds", {}).get(record.name),
             "cpu_seconds": round(record.cpu_seconds, 3),
+            "spare_checks": record.spare_checks,
+            "spare_cpu_seconds": round(record.spare_cpu_seconds, 3),
             "backlog": sum(map(record.done.missing, held.values())),
             "timeouts": counters.get(f"timeout.{record.name}", 0),
             "out_of_memory": counters.get(f"out-of-memory.{record.name}", 0),
@@ -61,6 +64,8 @@ def read_status(database: Database, campaign: Campaign) -> Json:
         "unfiled": counters.get("unfiled", 0),
         "oversize": counters.get("oversize", 0) + sum(tap.oversize for tap in taps),
         "shed": counters.get("shed", 0) + sum(tap.shed for tap in taps),
+        "sample_crashes": sampled,
+        "sample_missed": round(missed / sampled, 4) if sampled else None,
         "bugs": sum(states.values()),
         "bugs_by_state": {
             state: states.get(state, 0) for state in ("open", "flaky", "muted", "fixed")

@@ -7,9 +7,9 @@ from sidecar.model.work import Execution, Input, Lane
 
 RARE_EDGE = 4  # an edge is rare until this many patterns have hit it
 
-# Spare work goes by class, lowest first. A rank's class is the length of its binary number.
-SAMPLE_CLASS = 5  # with ranks 16 to 31
-TIMEOUT_CLASS = 33  # last, since each may cost a whole timeout
+# Spare work goes by class, lowest first. A rank's is twice the length of its binary number.
+SAMPLE_CLASS = 9  # between ranks 15 and 16
+TIMEOUT_CLASS = 65  # last, since each may cost a whole timeout
 
 
 @dataclass
@@ -37,7 +37,7 @@ def sort_executions(
             if max_rank > 1:
                 spare.append((TIMEOUT_CLASS, Input(data, source)))
         elif rank <= max_rank:
-            spare.append((rank.bit_length(), Input(data, source)))
+            spare.append((2 * rank.bit_length(), Input(data, source)))
         elif sampled:
             spare.append((SAMPLE_CLASS, Input(data, source)))
         previous = data

@@ -66,6 +66,14 @@ class BugWriter:
             self.offer_smallest(bug, min(verified, key=len))
         return bug
 
+    def credit(self, bug: str, *, owed: bool, sampled: int) -> None:
+        """Which work showed it: owed work, or so many inputs of the random sample."""
+        self._execute(
+            "UPDATE bugs SET shown_by_owed = shown_by_owed OR ?, sampled = sampled + ? "
+            "WHERE id = ?",
+            (owed, sampled, bug),
+        )
+
     def offer_smallest(self, bug: str, data: bytes, *, on_tie: bool = False) -> None:
         """`data` is known to show the bug."""
         changed = self._execute(

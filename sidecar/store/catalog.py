@@ -92,6 +92,12 @@ class Catalog:
             )
         )
 
+    def sampled_crashes(self) -> tuple[int, int]:
+        """Those of the random sample: all, and those of bugs that owed work has never shown."""
+        question = "SELECT total(sampled), total(sampled * NOT shown_by_owed) FROM bugs"
+        crashes, missed = self._execute(question).fetchone()
+        return int(crashes), int(missed)
+
     def unwritten(self) -> list[Bug]:
         return self._select("unwritten")
 

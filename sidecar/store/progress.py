@@ -25,6 +25,8 @@ class BuildRecord:
     done: Spans = field(default_factory=Spans)  # of the owed log
     checks: int = 0
     cpu_seconds: float = 0
+    spare_checks: int = 0  # among them
+    spare_cpu_seconds: float = 0
     has_run_clean: bool = False
     active: bool = False  # one of the last daemon's builds
     suspended: str | None = None  # why

@@ -1,0 +1,9 @@
+// duktape from duktape-dev. It compiles a script and does not run it, since many would never end.
+#include "drive.h"
+#include "duktape.h"
+
+static void parse(const uint8_t *data, size_t size) {
+  duk_context *context = duk_create_heap_default();
+  sink = duk_pcompile_lstring(context, 0, (const char *)data, size);
+  duk_destroy_heap(context);
+}

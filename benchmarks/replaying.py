@@ -1,0 +1,72 @@
+"""Records a campaign, and checks chosen inputs of it as the daemon's workers would."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from benchmarks import fuzzing
+from benchmarks.bench import Bench
+from benchmarks.daemon import Daemon
+from benchmarks.targets import Program
+from sidecar.daemon.checker import Checker
+from sidecar.execution.builds import inspect_build
+from sidecar.execution.runner import BuildRunner
+from sidecar.ingest.recording import read_records
+from sidecar.model.build import Target
+from sidecar.model.settings import Settings
+from sidecar.model.work import MAX_BATCH_INPUTS, Input
+from sidecar.triage.examiner import Checked
+
+
+def record(bench: Bench, target: Program, seed: int, executions: int) -> list[dict[str, Any]]:
+    """A record's `pattern` is of its hit counts, and its `bitmap` of its edges."""
+    with bench.scratch() as folder:
+        idle = ["-w", target.build("asan"), "--cpu", 0.001, "--no-spare"]
+        with Daemon(
+            folder / "out", [*idle, "--record", folder / "all", "--", *target.args]
+        ) as daemon:
+            tap = daemon.tap_variables("record") | {"SIDECAR_PATTERN": "unique_trace"}
+            fuzzing.run(
+                fuzzing.afl_command(bench, target, folder / "out", seed, "-E", executions), tap
+            )
+        return list(read_records(folder / "all"))
+
+
+def first_of_each(records: Sequence[dict[str, Any]], field: str) -> list[dict[str, Any]]:
+    firsts: dict[object, dict[str, Any]] = {}
+    for each in records:
+        firsts.setdefault(each[field], each)
+    return list(firsts.values())
+
+
+class Replayer:
+    def __init__(self, checker: Checker, runner: BuildRunner) -> None:
+        self.recipe = checker.recipe
+        self._examiner, self._runner = checker.examiner, runner
+
+    def check(self, contents: Sequence[bytes]) -> Checked:
+        """An input's source is its index."""
+        inputs, total = [Input(data, str(index)) for index, data in enumerate(contents)], Checked()
+        while batch := inputs[total.done : total.done + MAX_BATCH_INPUTS]:
+            checked = self._examiner.check(batch, self._runner, leaks=False, slice_ms=200)
+            total.done += checked.done
+            total.cpu_seconds += checked.cpu_seconds
+            total.crashes += checked.crashes
+            total.stalls += checked.stalls
+        return total
+
+
+@contextlib.contextmanager
+def replayer(
+    bench: Bench, target: Program, kind: str, *, stock_fork: bool = False
+) -> Iterator[Replayer]:
+    build = inspect_build(target.build(kind))
+    checker = Checker(build, Target(target.args), Settings(out=Path("/"), builds=(build.path,)))
+    checker.recipe.stock_fork = stock_fork
+    with (
+        contextlib.closing(checker),
+        bench.scratch() as folder,
+        BuildRunner(checker.recipe, folder) as runner,
+    ):
+        yield Replayer(checker, runner)
