@@ -227,8 +227,8 @@ def test_checks_go_on_where_the_log_may_not_grow(shell, programs, campaign, asan
     campaign.execute("Ga")
     shell.wait_for_status(lambda now: now["patterns"] == 2)
     disk.fill(16 << 20)
-    wait_for(lambda: "nearly full" in daemon.output)
     campaign.execute("b")
+    wait_for(lambda: "nearly full" in daemon.output)
     campaign.gate.unlink()
     shell.wait_for_bugs("bug_a")
     assert shell.status()["patterns"] == 2

@@ -56,7 +56,7 @@ class Intake:
         self._tallies: dict[str, TapRecord] = {}  # as stored
         self._retired: list[TapRecord] = []
         self._has_folded = False
-        self._is_short_of_room = False
+        self._waiting_bytes: int | None = None  # that the disk had no room for
         self.refusing: bool = database.fact("refusing", False)
 
         self._epoch: int = database.fact("epoch", 0)
@@ -93,11 +93,13 @@ class Intake:
 
     def step(self, offer_spare: Callable[[Sequence[tuple[int, Input]]], None]) -> float:
         """Returns how full the fullest ring was, from 0 to 1; or 1 if more is waiting anywhere."""
-        if not self._has_room():
+        if self._waiting_bytes is not None and not self._has_room(self._waiting_bytes):
             return 0
         self.follower.poll()
         if self.follower.pending:
             taken, inputs = self.follower.peek(_FILES, _FILE_BYTES)
+            if not self._has_room(sum(len(each.data) for each in inputs)):
+                return 0
             self._owed.append_saved(inputs)
             self.follower.drop(taken)
         pressure, dial = float(self.follower.pending > 0), self._dial()
@@ -107,22 +109,24 @@ class Intake:
             for _ in range(_BATCHES):
                 if ring.position >= goal or not self._drain_batch(ring, offer_spare):
                     break
+            if self._waiting_bytes is not None:
+                return 0
             behind = ring.position < goal and not ring.damaged
             pressure = max(pressure, behind or waiting / ring.capacity)
         return pressure
 
-    def _has_room(self) -> bool:
-        """It asks for more before it goes on, so that it does not stop and start at the edge."""
-        was_short = self._is_short_of_room
-        reserve = room.FOR_LOGGING * 5 // 4 if was_short else room.FOR_LOGGING
-        self._is_short_of_room = not room.has_room(self._home, reserve)
-        if self._is_short_of_room and not was_short:
-            log.warning(
-                f"the disk of {self._home} is nearly full; new work waits until it has room"
-            )
-        elif was_short and not self._is_short_of_room:
+    def _has_room(self, size: int) -> bool:
+        """Inputs are written twice, as they pass through the journal. After a wait it asks for
+        more, so that it does not stop and start at the edge."""
+        was_waiting = self._waiting_bytes is not None
+        reserve = room.FOR_LOGGING * 5 // 4 if was_waiting else room.FOR_LOGGING
+        has_room = room.has_room(self._home, reserve, 2 * size)
+        self._waiting_bytes = None if has_room else size
+        if not has_room and not was_waiting:
+            log.warning(f"the disk of {self._home} is nearly full; new work waits for room")
+        elif has_room and was_waiting:
             log.info("the disk has room again")
-        return not self._is_short_of_room
+        return has_room
 
     def _drain_batch(
         self, ring: Ring, offer_spare: Callable[[Sequence[tuple[int, Input]]], None]
@@ -139,6 +143,8 @@ class Intake:
 
         # Log it, then mark it seen, then free the ring: a kill in between repeats work at worst.
         if work.patterns or check_all:
+            if not self._has_room(sum(len(x.data) for lane in work.owed.values() for x in lane)):
+                return False
             self._apply_limit()
             with self._database.transaction():
                 if self.refusing:

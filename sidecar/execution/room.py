@@ -17,8 +17,8 @@ _SMALL_DISK = 256 << 20  # below this size, the reserves shrink with the disk
 _PROBE = bytes(16 << 10)
 
 
-def has_room(folder: Path, reserve: int) -> bool:
-    """Also true where the file system does not tell."""
+def has_room(folder: Path, reserve: int, wanted: int = 0) -> bool:
+    """For `wanted` bytes on top of the reserve. Also true where the file system does not tell."""
     try:
         disk = os.statvfs(folder)
     except OSError:
@@ -26,7 +26,7 @@ def has_room(folder: Path, reserve: int) -> bool:
     if disk.f_files and not disk.f_favail:
         return False
     free = (disk.f_bavail if os.geteuid() else disk.f_bfree) * disk.f_frsize
-    return free >= reserve * min(disk.f_blocks * disk.f_frsize / _SMALL_DISK, 1)
+    return free - wanted >= reserve * min(disk.f_blocks * disk.f_frsize / _SMALL_DISK, 1)
 
 
 def require_room(folder: Path) -> None:

@@ -165,12 +165,11 @@ class Database:
             self.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()  # which shortens the file
 
     def _empty_journal(self) -> None:
-        """Without waiting for a reader that is in the way."""
+        """Unless a reader is in the way, or there is no room for it until the file has shrunk."""
         self.execute("PRAGMA busy_timeout = 0")
-        try:
+        with contextlib.suppress(sqlite3.OperationalError):
             self.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
-        finally:
-            self.execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")
+        self.execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")
 
     def fact(self, name: str, default: Any = None) -> Any:
         row = self.execute("SELECT about FROM facts WHERE name = ?", (name,)).fetchone()
