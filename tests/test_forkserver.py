@@ -212,10 +212,10 @@ def test_a_stripped_build_is_checked_and_its_faults_stay_apart(programs, tmp_pat
     assert len({crash.fault.signature.by_position for crash in checked.crashes}) == 4
 
 
-def test_an_msan_report_names_the_libraries_that_may_explain_it(programs, tmp_path):
+def test_libfuzzers_own_cxx_library_casts_no_doubt_on_a_report_from_c(programs, tmp_path):
     with Bench(programs.build("faults.c", "msan", *LIBFUZZER), tmp_path) as bench:
         [crash] = bench.check(b"M").crashes
-    assert "libstdc++" in crash.fault.notes[0]
+    assert crash.fault.notes == ()
 
 
 def test_a_build_with_an_odd_path_is_symbolized(programs, tmp_path):

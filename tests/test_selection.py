@@ -13,7 +13,7 @@ from sidecar.model.campaign import Campaign
 from sidecar.model.spans import Spans
 from sidecar.model.work import Execution, Input, Lane, Status
 from sidecar.selection.budget import Allowance
-from sidecar.selection.policy import RARE_EDGE, Appetite, sort_executions
+from sidecar.selection.policy import RARE_EDGE, Appetite, next_lane, sort_executions
 from sidecar.selection.spare import SpareQueue
 
 
@@ -123,3 +123,22 @@ def test_status_tells_how_much_of_the_sample_owed_work_would_have_missed(shell, 
         status = run_until(b"S", lambda now: now["sample_missed"])
     assert 0 < status["sample_missed"] < 1 and status["builds"][0]["spare_checks"]
     assert "missed by owed work alone" in shell.sidecar("status", "out").stdout
+
+
+def test_a_pattern_whose_input_was_just_saved_is_not_owed_twice():
+    executions = [execution(b"saved", 1), execution(b"other", 1)]
+    work = sort_executions(executions, "f", max_rank=1, check_all=False, logged={b"saved"})
+    assert work.patterns == 2 and owed(work, Lane.REST) == [b"other"]
+
+
+def test_a_trickle_waits_for_company_and_a_lone_input_or_a_backlog_does_not():
+    trickle, just, long_ago = (
+        {Lane.SAVED: 1, Lane.REST: 5},
+        dict.fromkeys(Lane, 0),
+        dict.fromkeys(Lane, 60),
+    )
+    assert next_lane(trickle, just, 100, hurry=False) is None
+    assert next_lane(trickle, just | {Lane.REST: 60}, 100, hurry=False) is Lane.REST
+    assert next_lane(trickle, long_ago, 100, hurry=False) is Lane.SAVED
+    assert next_lane(trickle, just, 100, hurry=True) is Lane.SAVED
+    assert next_lane(trickle | {Lane.REST: 9999}, just, 100, hurry=False) is Lane.SAVED

@@ -18,13 +18,11 @@ from sidecar.model.errors import BuildError
 from sidecar.model.settings import Settings
 from sidecar.model.work import MAX_BATCH_INPUTS, Input, Lane
 from sidecar.selection.budget import Allowance, IdleMeter, usable_cores
-from sidecar.selection.policy import SAMPLE_CLASS, Appetite
+from sidecar.selection.policy import SAMPLE_CLASS, Appetite, next_lane
 from sidecar.store.database import Database
 from sidecar.store.owed import OwedLog
 
 _BATCH_BYTES = 16 << 20
-# A child costs as much as fifty checks of a harness, so a trickle of patterns waits for company.
-_GATHER_SECONDS = 0.5
 
 log = structlog.get_logger()
 
@@ -131,20 +129,15 @@ class Dispatcher:
         )
         size = self._batch_size(station)
         # A hopeless build still gets the saved inputs, any of which may show that it works.
-        gaps = ((lane, taken.first_gap(held[lane])) for lane in Lane)
-        lane, ids = next(((lane, ids) for lane, ids in gaps if ids), (None, range(0)))
-        if lane is None:
-            station.gathering_since = None
+        lanes = [Lane.SAVED] if station.is_hopeless else list(Lane)
+        waiting, now = {lane: taken.missing(held[lane]) for lane in lanes}, time.monotonic()
+        rested = {lane: now - station.emptied_at.get(lane, -math.inf) for lane in Lane}
+        if (lane := next_lane(waiting, rested, size, hurry=hurry)) is None:
             return None
-        if lane is not Lane.SAVED:
-            station.gathering_since = station.gathering_since or time.monotonic()
-            waited = time.monotonic() - station.gathering_since > _GATHER_SECONDS
-            enough = sum(map(taken.missing, held.values())) >= size
-            if station.is_hopeless or not (hurry or waited or enough):
-                return None
+        ids = taken.first_gap(held[lane])
         inputs = self._owed.read(ids[:size], _BATCH_BYTES)
-        if lane is not Lane.SAVED and len(inputs) == sum(map(taken.missing, held.values())):
-            station.gathering_since = None
+        if len(inputs) == waiting[lane]:
+            station.emptied_at[lane] = now
         leaks = self.settings.leaks == "all" or lane is Lane.SAVED
         return Job(station.checker, inputs, leaks, owed=ids[: len(inputs)])
 
@@ -222,6 +215,8 @@ class Dispatcher:
         # A background job's own time includes its waits for a CPU.
         seconds = checked.cpu_seconds if job.background else result.seconds
         station.seconds_each = math.sqrt(station.seconds_each * max(seconds / checked.done, 1e-6))
+        if job.owed and checked.done < len(job.inputs):  # its slice ran out, so there is no rest
+            station.emptied_at.clear()
         if job.spare_classes:
             station.spare.add(list(zip(job.spare_classes, job.inputs, strict=True))[checked.done :])
             station.spare_served += seconds

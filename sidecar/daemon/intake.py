@@ -50,6 +50,7 @@ class Intake:
         self._progress = Progress(database)
         self._recorder = Recorder(settings.record) if settings.record else None
         self._buffer = Buffer()
+        self._just_saved: set[bytes] = set()  # a queue entry comes through its ring too
         self._seen = SeenPatterns(campaign.seen)
         self.follower = Follower(campaign)
         self.follower.follow(settings.corpus, settings.artifact_prefix)
@@ -101,6 +102,7 @@ class Intake:
             if not self._has_room(sum(len(each.data) for each in inputs)):
                 return 0
             self._owed.append_saved(inputs)
+            self._just_saved = {each.data for each in inputs}
             self.follower.drop(taken)
         pressure, dial = float(self.follower.pending > 0), self._dial()
         for ring in self.rings:
@@ -138,7 +140,11 @@ class Intake:
             return False
         executions = self._buffer.executions(bitmaps=self._recorder is not None)
         work = sort_executions(
-            executions, ring.instance, max_rank=self.max_rank, check_all=check_all
+            executions,
+            ring.instance,
+            max_rank=self.max_rank,
+            check_all=check_all,
+            logged=self._just_saved,
         )
 
         # Log it, then mark it seen, then free the ring: a kill in between repeats work at worst.

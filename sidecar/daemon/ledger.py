@@ -68,6 +68,11 @@ class Ledger:
         if self.writer.is_fixed(replay.bug) and not was_fixed:
             log.info("bug is fixed", id=replay.bug)
 
+    @property
+    def has_news(self) -> bool:
+        """Whether there are files to write that should not wait, as a smaller input may."""
+        return self.catalog.has_unlisted()
+
     def write_files(self) -> None:
         write_evidence(self.catalog, self.tree, self.artifact_prefixes)
 

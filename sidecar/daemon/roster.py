@@ -45,7 +45,7 @@ class Station:
     seconds_each: float = 0.01  # for one check
     served: float = 0  # seconds of owed work, for taking turns
     spare_served: float = 0
-    gathering_since: float | None = None
+    emptied_at: dict[Lane, float] = field(default_factory=dict)
     checks: int = 0  # by this checker
 
     @property

@@ -123,7 +123,7 @@ class Daemon:
         stack.callback(lambda: control.stop_listening(unlink=self._lock.is_in_place()))
         last.callback(control.hang_up)  # which tells a client that we are done
         self._chores = [
-            _Every(0.25, self._discover),
+            _Every(0.4, self._discover),
             _Every(0.5, self._adjust),
             _Every(1, self._keep_house),
             _Every(5, self._count_untapped),
@@ -240,7 +240,7 @@ class Daemon:
 
     def _step(self, *, hurry: bool) -> float:
         """Returns how long to wait for the next step."""
-        if self._dispatcher.collect(list(self._pool.results())):
+        if self._dispatcher.collect(list(self._pool.results())) and self._ledger.has_news:
             self._publish()
             self._monitor.update()
         pressure = self._intake.step(self._dispatcher.offer_spare)
@@ -251,7 +251,9 @@ class Daemon:
             chore()
         if pressure > 1 / 16:
             return 0 if pressure == 1 else 0.01
-        return 0.05 if pressure or hurry or self._settings.wants_every_execution else 0.25
+        if pressure > 1 / 128 or hurry or self._settings.wants_every_execution:
+            return 0.05
+        return 0.25 if pressure or not self._dispatcher.is_idle else 0.5
 
     def _publish(self) -> None:
         self._ledger.write_files()

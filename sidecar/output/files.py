@@ -46,6 +46,8 @@ class TreeWriter:
         self._scratch = scratch
 
     def folder(self, path: Path) -> None:
+        if path.is_dir():
+            return
         for depth in reversed(range(len(path.relative_to(self._out).parts))):
             (path, *path.parents)[depth].mkdir(exist_ok=True)
 

@@ -1,11 +1,14 @@
 """What is owed and what is spare, and how much spare work to ask the taps for."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from sidecar.model.work import Execution, Input, Lane
 
 RARE_EDGE = 4  # an edge is rare until this many patterns have hit it
+
+# A job and its child cost as much as a hundred checks of a harness, so a trickle waits for company.
+_REST_SECONDS = {Lane.SAVED: 1, Lane.RARE: 3, Lane.REST: 3}
 
 # Spare work goes by class, lowest first. A rank's is twice the length of its binary number.
 SAMPLE_CLASS = 9  # between ranks 15 and 16
@@ -20,15 +23,22 @@ class Sorted:
 
 
 def sort_executions(
-    executions: Iterable[Execution], source: str, *, max_rank: int, check_all: bool
+    executions: Iterable[Execution],
+    source: str,
+    *,
+    max_rank: int,
+    check_all: bool,
+    logged: Collection[bytes] = (),
 ) -> Sorted:
+    """`logged` holds inputs that are owed already."""
     result = Sorted()
     rare, rest, spare = result.owed[Lane.RARE], result.owed[Lane.REST], result.spare
     previous = None
     for data, _, rank, _, sampled, rarity, _ in executions:
         if rank == 1:
             result.patterns += 1
-            (rare if rarity < RARE_EDGE else rest).append(Input(data, source))
+            if not logged or data not in logged:
+                (rare if rarity < RARE_EDGE else rest).append(Input(data, source))
         elif check_all:
             rest.append(Input(data, source))
         elif data == previous:  # calibration, from a tap that publishes everything
@@ -42,6 +52,16 @@ def sort_executions(
             spare.append((SAMPLE_CLASS, Input(data, source)))
         previous = data
     return result
+
+
+def next_lane(
+    waiting: Mapping[Lane, int], rested: Mapping[Lane, float], batch: int, *, hurry: bool
+) -> Lane | None:
+    """Which lane a build is to take from now, given each one's inputs and the seconds since the
+    build last took from it. `batch` inputs are enough to be worth a job at once."""
+    at_once = hurry or sum(waiting.values()) >= batch
+    due = (lane for lane in Lane if at_once or rested[lane] >= _REST_SECONDS[lane])
+    return next((lane for lane in due if waiting.get(lane)), None)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ its bug `unwritten`, and evidence is `listed` only once its files exist."""
 import json
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import msgpack
@@ -144,7 +144,7 @@ class BugWriter:
             "replays": fault.replays,
             "repeats": fault.repeats,
             "notes": fault.notes,
-            "stacks": [asdict(stack) for stack in report.stacks],
+            "stacks": report.stacks,
         }
         history = msgpack.packb(fault.history) if fault.history else None
         self._execute(
@@ -154,7 +154,7 @@ class BugWriter:
             "flaky = ?5, about = ?6, report = ?7, input = ?8, history = ?9, fixed = 0",
             (
                 *(bug, witness.name, report.kind, witness.version, fault.flaky),
-                *(json.dumps(details), report.text, fault.input.data, history),
+                *(json.dumps(details, default=vars), report.text, fault.input.data, history),
             ),
         )
         self.number_crash_files()

@@ -98,6 +98,10 @@ class Catalog:
         crashes, missed = self._execute(question).fetchone()
         return int(crashes), int(missed)
 
+    def has_unlisted(self) -> bool:
+        question = "SELECT 1 FROM bugs JOIN evidence ON bug = id WHERE unwritten AND NOT listed"
+        return self._execute(question).fetchone() is not None
+
     def unwritten(self) -> list[Bug]:
         return self._select("unwritten")
 
