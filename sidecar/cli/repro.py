@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tempfile
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -85,6 +86,11 @@ def _debug(build: Build, evidence: Evidence) -> NoReturn:
     commands = ["set breakpoint pending on"]
     if evidence.sanitizer == "ubsan":
         commands.append("break __ubsan_on_report")
+    if evidence.input_file:  # the target opens it by itself, in its working directory
+        copy = Path(tempfile.mkdtemp(prefix="sidecar-"), evidence.input_file)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(evidence.input, copy)
+        commands.append(f"set cwd {str(copy).removesuffix(evidence.input_file)}")
     commands += (f"run {arguments_line(evidence)}", "backtrace")
     words = [word for command in commands for word in ("-ex", command)]
     os.execvpe("gdb", ["gdb", "-q", *words, str(build.path)], environment)

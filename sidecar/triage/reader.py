@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sidecar.bindings.elf import Elf
 from sidecar.model.build import Build
-from sidecar.model.crash import Frame, Report, Stack
+from sidecar.model.crash import EXCERPT_CONTEXT, Frame, Report, Stack
 from sidecar.model.text import printable, printable_lines
 from sidecar.model.work import Ending, Failure
 from sidecar.triage import kinds, names
@@ -18,7 +18,7 @@ from sidecar.triage.symbolizer import Symbolizer
 
 _ASSERTION = re.compile(r"Assertion .{1,500} failed")
 _EXCEPTION = re.compile(r"terminate called after (throwing .{1,300})(?:\n +what\(\): +(.{1,300}))?")
-_CONTEXT_LINES = 3
+_RAW_SUMMARY = re.compile(r"^(SUMMARY: \w+: \S+) \(.+\+0x[0-9a-f]+\).*$", re.MULTILINE)
 _CHECK_BYTES = 96  # how far before an access ASan's check of it is looked for
 
 
@@ -116,11 +116,13 @@ class ReportReader:
 
     def render(self, report: Report, file: str | None, line: int | None, stderr: str) -> Report:
         """Put symbols into the report's text, and add the source and the program's last words."""
-        parts = [self.render_stacks(report.text)]
+        place = f" {file}:{line}" if line else ""
+        text = _RAW_SUMMARY.sub(lambda raw: raw[1] + place if place else raw[0], report.text)
+        parts = [self.render_stacks(text)]
         module = next((frame.module for frame in report.frames if frame.file == file), "")
         if line and (lines := source_lines(file, module)):
             numbers = range(
-                max(line - _CONTEXT_LINES, 1), min(line + _CONTEXT_LINES, len(lines)) + 1
+                max(line - EXCERPT_CONTEXT, 1), min(line + EXCERPT_CONTEXT, len(lines)) + 1
             )
             shown = (f"{'>' if n == line else ' '} {n:5} | {lines[n - 1][:300]}" for n in numbers)
             parts.append("\n".join((f"{file}:", *shown)))
