@@ -163,6 +163,25 @@ def test_rebuilds_under_a_running_daemon_mark_a_bug_fixed_and_back_again(shell, 
     assert (last["average"]["state"], last["average"]["returned_at"]) == ("open", None)
 
 
+def test_a_fix_that_hangs_is_no_fix(shell, project):
+    bug = check(shell, project.build(), LONG_NAME)["copy_name"]["id"]
+    project.edit("  name[end] = 0;", "  while (!sink) continue;")
+    project.build()
+    said = shell.sidecar("repro", "out", bug, "--timeout", "20", status=1).stdout
+    assert "ended in timeout" in said
+    attach_once(shell, "-w", "t.asan", "--timeout", "20", "--fail-on-bug", status=1)
+    assert "timeout on asan" in shell.sidecar("bugs", "out").stdout
+
+
+def test_a_build_at_another_path_takes_the_old_ones_place(shell, project):
+    bug = check(shell, project.build(), LONG_NAME + ZERO)["copy_name"]["id"]
+    project.edit(*MEND_NAME)
+    shell.sidecar("attach", "out", "-w", project.build("new"), "--once", "--", "@@")
+    bugs = by_function(shell.bugs())
+    assert (bugs["copy_name"]["state"], bugs["average"]["count"]) == ("fixed", 1)
+    assert "does not reproduce on new" in shell.sidecar("repro", "out", bug, status=1).stdout
+
+
 def test_timeouts_and_exhausted_memory_are_listed_apart(shell, programs):
     build = programs.build("unruly.c", "asan")
     limits = ("--timeout", "300", "--memory", "200")

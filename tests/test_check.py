@@ -132,3 +132,17 @@ def test_missing_inputs_are_refused_in_one_line(shell, asan):
     shell.files("empty")
     assert "holds no files" in shell.refuses("check", "-w", asan, "empty")
     assert "after `--`" in shell.refuses("check", "-w", asan, "@@")
+
+
+@pytest.mark.parametrize("args", [(), ("--", "@@")], ids=["no arguments", "a file"])
+def test_a_harness_that_needs_its_own_main_gets_it_and_makes_no_false_bug(shell, programs, args):
+    build = programs.build("set_up.c", "asan-only")
+    (bug,) = shell.json("check", "-w", build, shell.files("in", b".", b"H", b"x"), *args, status=1)
+    assert (bug["function"], bug["kind"], bug["count"]) == ("overflow", "heap-buffer-overflow", 1)
+    assert bug["kind"] in shell.run("bash", "-c", bug["reproduce"], status=1).stderr
+
+
+def test_options_reach_the_main_of_a_program_that_has_a_harness_too(shell, programs):
+    build, inputs = programs.build("set_up.c", "asan-only"), shell.files("in", b"H")
+    (bug,) = shell.json("check", "-w", build, inputs, "--", "-x", "@@", status=1)
+    assert bug["function"] == "main"

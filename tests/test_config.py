@@ -73,6 +73,8 @@ def test_a_file_as_people_save_it_works_like_a_clean_one(file, saved):
         ("timeuot = 5", "no key timeuot. Did you mean timeout?"),
         ("max-backlog = 5", "Did you mean max_backlog?"),
         ("w = 'x'", "Did you mean builds?"),
+        ("no_spare = true", "Write spare = false"),
+        ("fail_on_bug = true", "Give the flag --fail-on-bug"),
         ("xyzzy = 1", "The keys are"),
         ("[sidecar]\njobs = 1", "no table [sidecar]"),
         ("leaks = 'qeue'", "did you mean queue?"),
@@ -127,3 +129,21 @@ def test_a_dry_run_checks_the_builds_and_leaves_nothing(shell, programs):
     assert json.loads(said)["jobs"] == 7 and not shell.out.exists()
     assert "absent.toml cannot be read" in shell.refuses("attach", "--config", "absent.toml")
     assert "--config" in shell.refuses("attach")
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("corpus = 'absent'", "c.toml, corpus:"),
+        ("record = 'absent/all'", "c.toml, record:"),
+        ("on_new_bug = './absent'", "c.toml, on_new_bug:"),
+        (
+            "fuzzers.a = 'A=1 afl-fuzz -i . -o other -- sh'",
+            "c.toml, fuzzers.a: afl-fuzz's -o other",
+        ),
+    ],
+)
+def test_a_dry_run_refuses_what_could_not_start(shell, programs, line, expected):
+    build = programs.build("faults.c", "asan")
+    (shell.folder / "c.toml").write_text(f"out = 'out'\nbuilds = '{build}'\n{line}")
+    assert expected in shell.refuses("attach", "--config", "c.toml", "--dry-run")

@@ -200,7 +200,7 @@ def test_a_bad_build_or_command_gets_one_line_before_any_fuzzing(shell, programs
         (["-w", asan, "--", *afl_fuzz("./absent")], "target ./absent was not found"),
         (["-w", asan, "--", *afl_fuzz(plain, seeds="none")], "seed folder none"),
         (["-w", asan, "--", "afl-fuzz", "-i", "seeds", "--", plain], "no -o OUT"),
-        (["-w", asan, "-o", "other", "--", *fuzzer], "differs from afl-fuzz's"),
+        (["-w", asan, "-o", "other", "--", *fuzzer], "is not the campaign"),
         (["-w", asan, "--jobs", "0", "--", *fuzzer], "--jobs cannot be 0"),
         (["-w", asan, "--leak", "--", *fuzzer], "--leaks"),
     ]:

@@ -158,6 +158,7 @@ def test_a_command_that_hangs_stalls_nothing_and_a_kill_skips_no_bug(shell, serv
     service.start(on_new_bug=hook(f"{TELL}\nsys.exit('no route')"))
     wait_for(lambda: service.process.output.count('status=1 said="no route"') == 2)
     assert [bug["function"] for bug in told(shell)] == ["overflow", "wrap"]
+    assert "on_new_bug failed" in shell.status()["warnings"][0]
 
 
 def test_the_installed_units_pass_systemds_own_check(shell):
@@ -188,10 +189,11 @@ def test_a_packager_names_where_the_program_will_be(shell):
 def test_the_fuzzers_unit_starts_a_tapped_afl_fuzz(shell, service, programs):
     shell.files("seeds", b"seed")
     service.start(builds=[str(programs.build("quiet.c", "asan"))], corpus=[])
-    words = json.dumps(list(map(str, afl_fuzz(programs.build("quiet.c", "afl"), "-M", "main"))))
+    words = json.dumps(list(map(str, afl_fuzz(programs.build("quiet.c", "afl")))))
     with (shell.folder / "c.toml").open("a") as file:
         file.write(f"[fuzzers]\nmain = {words}\n")
     assert "It has c.main" in shell.refuses("service", "fuzz", "c.mian", "--config", "c.toml")
     shell.start("sidecar", "service", "fuzz", "c.main", "--config", "c.toml")
     shell.wait_for_bugs("overflow", "wrap")
     shell.wait_for_status(lambda now: now["executions"] and now["fuzzers"][0]["tapped"])
+    assert (shell.out / "main/queue").is_dir()

@@ -9,11 +9,10 @@ from typing import Any
 import click
 
 from sidecar.cli.options import PATH, WithTargetArguments, daemon_options
+from sidecar.cli.preflight import check_fuzzers, check_paths
 from sidecar.cli.settings import settings_from
 from sidecar.cli.summary import print_summary
 from sidecar.daemon import logs
-from sidecar.daemon.checker import inspect_builds
-from sidecar.daemon.hook import check_command
 from sidecar.daemon.service import Daemon
 from sidecar.ingest.instances import instances
 from sidecar.ingest.rings import SHM_FOLDER
@@ -56,13 +55,13 @@ def attach(config: Path | None, dry_run: bool, once: bool, fail_on_bug: bool, **
 
     def read() -> Settings:
         settings = settings_from(flags, config)
-        _check_folders(settings, once=once)
+        _check_out(settings, once=once)
+        check_paths(settings, config)
         return settings
 
     settings = read()
     if dry_run:
-        inspect_builds(settings)
-        check_command(settings)
+        check_fuzzers(settings, config)
         print(
             json.dumps(
                 settings.model_dump(), indent=2 if sys.stdout.isatty() else None, default=str
@@ -81,17 +80,12 @@ def _is_untouched(campaign: Campaign) -> bool:
     return not (has_ring or campaign.store.exists() or instances(campaign))
 
 
-def _check_folders(settings: Settings, *, once: bool) -> None:
+def _check_out(settings: Settings, *, once: bool) -> None:
     campaign = Campaign.at(settings.out)
-    out, corpus, must_exist = campaign.out, settings.corpus, once and not settings.corpus
+    out, must_exist = campaign.out, once and not settings.corpus
     if (out / "queue").is_dir() and (out / "cmdline").is_file() and not campaign.store.exists():
         raise SetupError(f"{out} is one afl-fuzz instance. Give the folder above it, {out.parent}.")
     if must_exist and not out.is_dir():
         raise SetupError(f"{out} does not exist. Give the folder that is afl-fuzz's -o.")
     if must_exist and settings.args is None and _is_untouched(campaign):
         raise SetupError(f"{out} has no afl-fuzz instance. Give the folder that is afl-fuzz's -o.")
-    for folder in corpus:
-        if not folder.is_dir():
-            raise SetupError(
-                f"The corpus {folder} is not a folder. Give the one that libFuzzer writes to."
-            )

@@ -78,7 +78,8 @@ def _run() -> int:
         return int(status or 0)
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else "sidecar"
-        return _fail(f"{' '.join(error.format_message().split())} See `{command} --help`.", 2)
+        said = " ".join(error.format_message().split())
+        return _fail(f"{said}{'.' * (said[-1] not in '.?')} See `{command} --help`.", 2)
     except SetupError as error:
         return _fail(str(error), 2)
     except (click.Abort, KeyboardInterrupt):

@@ -42,7 +42,7 @@ def minimize(
         catalog = Catalog(database, campaign)
         bug = catalog.bug(bug_id)
         settings = replay_settings(database.fact("limits", {}), bug, flags)
-        build, evidence = choose(bug, given, reuse=settings.reuse)
+        build, evidence = choose(database, bug, given, reuse=settings.reuse)
         candidates = (catalog.inputs(bug)[1], catalog.contents(bug, evidence).input)
         with replaying(database, bug, build, evidence, settings) as replayer:
             judge = _Judge(replayer, bug, evidence)

@@ -35,13 +35,17 @@ def repro(out: Path, bug_id: str, given: Path | None, gdb: bool, **flags: Any) -
         catalog = Catalog(database, campaign)
         bug = catalog.bug(bug_id)
         settings = replay_settings(database.fact("limits", {}), bug, flags)
-        build, evidence = choose(bug, given, reuse=settings.reuse)
+        build, evidence = choose(database, bug, given, reuse=settings.reuse)
         if gdb:
             _debug(build, evidence)
         with replaying(database, bug, build, evidence, settings) as replayer:
             faults = _try(replayer, bug, evidence, catalog.contents(bug, evidence))
         muted = {each.id for each in catalog.bugs() if each.muted} - {bug.id}
     faults = [each for each in faults if each.bug not in muted]
+    if replayer.last_stall and not faults:
+        ending = f"The run on {shown(build.path)} ended in {replayer.last_stall}, which is no fix."
+        print(printable(ending), "If the input needs more, raise --timeout or --memory.")
+        return 1
     _print(bug, build, evidence, faults)
     return int(bool(faults))
 

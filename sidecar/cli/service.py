@@ -10,11 +10,11 @@ from pathlib import Path
 import click
 
 from sidecar.cli.options import PATH
+from sidecar.cli.preflight import blaming, plan_named
 from sidecar.cli.settings import settings_from
 from sidecar.cli.terminal import say
-from sidecar.ingest.launch import fuzzer_environment, plan
+from sidecar.ingest.launch import fuzzer_environment
 from sidecar.model.errors import SetupError
-from sidecar.model.settings import Settings
 from sidecar.model.text import printable
 from sidecar.output.files import write_whole
 from sidecar.toolchain.units import CONFIG_FOLDER, drop_ins, templates, unit_names
@@ -41,7 +41,11 @@ def install(root: Path, user: str | None, program: str | None) -> None:
     """Write the units, and a drop-in for each campaign in /etc/fuzz-sidecar. It starts nothing."""
     if user is not None and not _NAME.fullmatch(user):
         raise SetupError(f"--user cannot be {user}. Give the name of a user.")
-    files = dict(templates([os.path.abspath(program)] if program else _own_command(), user))
+    if program and not os.path.isabs(program):
+        raise SetupError(
+            f"--program cannot be {program}. Give the absolute path that it will have."
+        )
+    files = dict(templates([program] if program else _own_command(), user))
     configs, units = root / CONFIG_FOLDER.relative_to(_ROOT), []
     for config in sorted(configs.glob("[!.]*.toml")):
         if not _NAME.fullmatch(config.stem):
@@ -109,15 +113,12 @@ def fuzz(instance: str, config: Path | None) -> None:
     if not settings.fuzzers.get(fuzzer):
         known = ", ".join(f"{name}.{each}" for each in settings.fuzzers) or "none"
         raise SetupError(f"{config} has no command for {instance} under [fuzzers]. It has {known}.")
-    _become(settings, fuzzer)
-
-
-def _become(settings: Settings, fuzzer: str) -> None:
     os.chdir(settings.directory or ".")
-    launch = plan(settings.fuzzers[fuzzer], settings.out, os.environ)
+    with blaming(config, f"fuzzers.{fuzzer}"):
+        launch, variables = plan_named(fuzzer, settings)
     for warning in launch.warnings:
         say(warning)
-    environment = fuzzer_environment(launch, os.environ, settings.first_dial)
+    environment = fuzzer_environment(launch, os.environ | variables, settings.first_dial)
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # which Python ignores
         signal.signal(number, signal.SIG_DFL)
     os.execvpe(launch.words[0], launch.words, environment)

@@ -126,6 +126,11 @@ def _unknown_key(key: str, value: object) -> str:
     keys = Settings.model_fields
     if isinstance(value, dict) and not keys.keys().isdisjoint(value):
         return f"there is no table [{key}]. Remove that line; its keys belong at the top."
+    spelled = key.replace("-", "_")
+    if spelled in ("once", "fail_on_bug", "drain", "config", "dry_run"):
+        return f"there is no key {key}. Give the flag --{spelled.replace('_', '-')} instead."
+    if spelled in ("no_spare", "no_reuse"):
+        return f"there is no key {key}. Write {spelled[3:]} = false."
     if near := _nearest(key, [*keys, *_ALSO_CALLED]):
         return f"there is no key {key}. Did you mean {_ALSO_CALLED.get(near, near)}?"
     return f"there is no key {key}. The keys are {', '.join(keys)}."

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sidecar.model.campaign import Campaign
+from sidecar.model.errors import SetupError
 from sidecar.output.evidence import write_evidence
 from sidecar.output.files import TreeWriter
 from sidecar.store.bugs import BugWriter
@@ -15,6 +16,8 @@ from sidecar.store.database import Database
 @contextlib.contextmanager
 def opened(out: Path, *, trusted: bool = False) -> Iterator[tuple[Database, Campaign]]:
     campaign = Campaign.at(out)
+    if not campaign.store.exists() and Campaign(campaign.out.parent).store.exists():
+        raise SetupError(f"{out} is inside a campaign. Give its folder, {campaign.out.parent}.")
     with contextlib.closing(Database(campaign.store, create=False, trusted=trusted)) as database:
         yield database, campaign
 

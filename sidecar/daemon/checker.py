@@ -12,7 +12,7 @@ import xxhash
 from sidecar.execution import options
 from sidecar.execution.builds import inspect_binary, inspect_build
 from sidecar.execution.libraries import foreign_libraries
-from sidecar.execution.runner import Recipe
+from sidecar.execution.recipe import Recipe
 from sidecar.model.build import Build, Style, Target, file_stamp
 from sidecar.model.errors import BuildError
 from sidecar.model.settings import Settings
@@ -45,7 +45,7 @@ def name_builds(
 
 class Checker:
     def __init__(self, build: Build, target: Target, settings: Settings) -> None:
-        self.build = build
+        self.build = build = build.fitted_to(target)
         self.recipe = Recipe(build, target, settings)
         self.examiner = Examiner(
             build, foreign_libraries(build), options.suppression_files(os.environ)
@@ -72,9 +72,8 @@ class Checker:
         target, settings = self.recipe.target, self.recipe.settings
         if target.plain:
             with contextlib.suppress(BuildError):
-                return Recipe(
-                    inspect_binary(Path(target.plain), reuse=settings.reuse), target, settings
-                )
+                build = inspect_binary(Path(target.plain), reuse=settings.reuse)
+                return Recipe(build, target, settings).through_main()
         return None
 
     def signed_by_other_rules(self, version: str) -> bool:

@@ -181,7 +181,7 @@ class Dispatcher:
             self._take_error(station, job, result.error)
         elif job.replay:
             new_rules = job.checker.signed_by_other_rules(job.replay.version)
-            self._ledger.record_replay(witness, job.replay, result.faults, new_rules=new_rules)
+            self._ledger.record_replay(witness, job.replay, result.replayed, new_rules=new_rules)
             station.replays.remove(job.replay)
         else:
             self._take_checks(station, result)

@@ -71,7 +71,7 @@ class Intake:
         """Every pattern is new again."""
         self._seen.forget()
         with self._database.transaction():
-            self._database.count("patterns", -self._database.counters().get("patterns", 0))
+            self._progress.restart_pattern_count()
             self._raise_epoch()
 
     def _raise_epoch(self) -> None:

@@ -2,14 +2,13 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Sequence
 
 import structlog
 
 from sidecar.model.campaign import Campaign
-from sidecar.model.crash import Crash, Fault
+from sidecar.model.crash import Crash, Stall
 from sidecar.model.settings import LIMITS, Settings
-from sidecar.model.work import Lane
+from sidecar.model.work import Input, Lane
 from sidecar.output.evidence import write_evidence
 from sidecar.output.files import TreeWriter
 from sidecar.output.instance import Figures
@@ -18,7 +17,7 @@ from sidecar.store.catalog import Catalog, Told
 from sidecar.store.database import Database
 from sidecar.store.owed import OwedLog
 from sidecar.store.progress import BuildRecord
-from sidecar.triage.examiner import Checked
+from sidecar.triage.examiner import Checked, Replayed
 
 log = structlog.get_logger()
 
@@ -60,11 +59,19 @@ class Ledger:
         return by_bug
 
     def record_replay(
-        self, witness: Witness, replay: Replay, faults: Sequence[Fault], *, new_rules: bool
+        self, witness: Witness, replay: Replay, replayed: Replayed, *, new_rules: bool
     ) -> None:
         with self._database.transaction():
             was_fixed = self.writer.is_fixed(replay.bug)
-            self.writer.record_replay(witness, replay, faults, new_rules=new_rules)
+            self.writer.record_replay(
+                witness, replay, replayed.faults, new_rules=new_rules, whole=not replayed.stall
+            )
+            if replayed.stall:
+                why = f"It is the input of bug {replay.bug}, on a changed build.\n"
+                stall = Stall(replayed.stall, Input(replay.input, "replay"), why)
+                self.writer.record_stall(witness.name, stall)
+        if replayed.stall:
+            log.warning(f"a replay ended in {replayed.stall}, and proves nothing", id=replay.bug)
         if self.writer.is_fixed(replay.bug) and not was_fixed:
             log.info("bug is fixed", id=replay.bug)
 

@@ -19,7 +19,7 @@ from sidecar.store.database import Database
 # By their fields in `status --json`. A name that ends in _total is a counter.
 _OF_CAMPAIGN = {
     "executions": ("executions_total", "Executions that the taps saw"),
-    "patterns": ("patterns", "Distinct patterns since a build last changed"),
+    "patterns": ("patterns", "Distinct patterns"),
     "backlog": ("backlog", "Owed inputs on the build that is furthest behind"),
     "lost": ("lost", "New patterns that a full ring dropped, and that have not come again"),
     "refused": ("refused_total", "New patterns that found the owed log full"),

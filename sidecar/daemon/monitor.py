@@ -101,7 +101,7 @@ class Monitor:
         return _Sample(
             time=time.monotonic(),
             executions=self._progress.executions(),
-            patterns=self._database.counters().get("patterns", 0),
+            patterns=self._progress.patterns(),
             checks=Counter({s.build.name: s.record.checks for s in self._roster}),
             backlog=max((s.backlog(held) for s in self._roster if s.is_working), default=0),
         )

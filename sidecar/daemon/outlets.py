@@ -8,7 +8,6 @@ from sidecar.daemon.status import read_status
 from sidecar.model.campaign import Campaign
 from sidecar.model.settings import Settings
 from sidecar.model.text import counted
-from sidecar.store.catalog import Catalog
 from sidecar.store.database import Database
 
 if TYPE_CHECKING:
@@ -18,7 +17,7 @@ if TYPE_CHECKING:
 class Outlets:
     def __init__(self, database: Database, campaign: Campaign, settings: Settings) -> None:
         self._database, self._campaign = database, campaign
-        self.hook = Hook(Catalog(database, campaign), settings)
+        self.hook = Hook(database, campaign, settings)
         self.systemd = Notifier()
         self._metrics: MetricsServer | None = None
         self._address: tuple[str, int] | None = None
@@ -36,6 +35,7 @@ class Outlets:
                 self._serve(before)
                 raise
         self.hook.settings = settings
+        self._database.set_fact("hook_failed_for", None)  # it may have been mended
 
     def _serve(self, address: tuple[str, int] | None) -> None:
         if self._metrics:

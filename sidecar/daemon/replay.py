@@ -18,6 +18,7 @@ from sidecar.model.settings import Settings
 from sidecar.model.work import Input
 from sidecar.store.database import Database
 from sidecar.store.identity import Identities
+from sidecar.store.progress import Progress
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,12 @@ def _can_see(build: Build, evidence: Evidence) -> bool:
     return build.finds_leaks if leak else evidence.sanitizer in build.sanitizers
 
 
-def choose(bug: Bug, given: Path | None, *, reuse: bool) -> tuple[Build, Evidence]:
+def choose(
+    database: Database, bug: Bug, given: Path | None, *, reuse: bool
+) -> tuple[Build, Evidence]:
     """The build to run, which is the bug's own unless one is given, and what it should show."""
+    if given is None and bug.state == "fixed":  # by whichever file has taken its build's place
+        given = Path(Progress(database).builds()[bug.lead.build].path)
     if given is None:
         present = [each for each in bug.evidence if os.path.exists(each.command[0])]
         if not present:
@@ -62,6 +67,7 @@ class Replayer:
         self._identities = Identities(database)
         self._bug, self._evidence = bug, evidence
         self._checker, self._runner = checker, runner
+        self.last_stall: str | None = None
 
     def show(
         self, data: bytes, *, after: Sequence[bytes] = (), detailed: bool = True
@@ -69,11 +75,12 @@ class Replayer:
         """`after` runs first, in the same child."""
         examiner, given = self._checker.examiner, Input(data, "replay")
         if after:
-            faults = examiner.examine_after(after, given, self._runner)
+            replayed = examiner.examine_after(after, given, self._runner)
         else:
             leaks = detailed or self._evidence.sanitizer == "lsan"
-            faults = examiner.examine_alone(given, self._runner, detailed=detailed, leaks=leaks)
-        shown = [Shown(fault, self._identities.find(fault.signature)) for fault in faults]
+            replayed = examiner.examine_alone(given, self._runner, detailed=detailed, leaks=leaks)
+        self.last_stall = replayed.stall
+        shown = [Shown(each, self._identities.find(each.signature)) for each in replayed.faults]
         if any(each.bug == self._bug.id for each in shown):
             return shown
         return [

@@ -55,7 +55,7 @@ def read_status(database: Database, campaign: Campaign) -> Json:
         "pid": pid or None,
         "out": str(campaign.out),
         "executions": sum(tap.executions for tap in taps),
-        "patterns": counters.get("patterns", 0),
+        "patterns": progress.patterns(),
         "checked": max((record.checks for record in records), default=0),
         "backlog": max((b["backlog"] for b in builds if not b["suspended"]), default=0),
         "backlog_clears_in": live.get("clears_in"),
@@ -76,6 +76,8 @@ def read_status(database: Database, campaign: Campaign) -> Json:
     status["warnings"] = [*_warnings(status), *live.get("warnings", ())]
     if not room.has_room(campaign.home, room.FOR_LOGGING):  # which a daemon may fail to store
         status["warnings"].insert(0, "The disk is nearly full, so new work waits. Make room on it.")
+    if bug := database.fact("hook_failed_for"):
+        status["warnings"].append(f"on_new_bug failed for {bug}. The daemon's log says why.")
     return status
 
 

@@ -12,11 +12,10 @@ from sidecar.daemon.checker import Checker
 from sidecar.execution.forkserver import Cancel
 from sidecar.execution.process import end_leftovers
 from sidecar.execution.runner import BuildRunner
-from sidecar.model.crash import Fault
 from sidecar.model.errors import Cancelled
 from sidecar.model.work import Input
 from sidecar.store.bugs import Replay
-from sidecar.triage.examiner import Checked
+from sidecar.triage.examiner import Checked, Replayed
 
 SLICE_SECONDS = 0.2  # of a batch, and so about the longest that more urgent work waits
 _IDLE_SECONDS = 120  # after which a worker's forkservers end
@@ -41,7 +40,7 @@ class Job:
 class Result:
     job: Job
     checked: Checked = field(default_factory=Checked)
-    faults: Sequence[Fault] = ()  # of a replay
+    replayed: Replayed = field(default_factory=Replayed)
     error: Exception | None = None
     seconds: float = 0
 
@@ -94,7 +93,7 @@ class _Worker(threading.Thread):
         job, pool = result.job, self._pool
         examiner, runner = job.checker.examiner, self._runner(job.checker)
         if job.replay:
-            result.faults = examiner.examine_alone(job.inputs[0], runner)
+            result.replayed = examiner.examine_alone(job.inputs[0], runner)
             return
         # It starts a process only if asked to run something, which is rare.
         recipe = job.checker.plain

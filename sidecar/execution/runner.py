@@ -1,24 +1,21 @@
 """Runs inputs on one build, keeping its forkservers alive."""
 
 import contextlib
-import functools
 import os
 import re
 import signal
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from sidecar.bindings import shim
-from sidecar.execution import options, room
-from sidecar.execution.builds import runtime_addresses
-from sidecar.execution.forkserver import Cancel, Forkserver, Launch, ServerGone
-from sidecar.execution.process import base_environment
+from sidecar.execution import room
+from sidecar.execution.forkserver import Cancel, Forkserver, ServerGone
+from sidecar.execution.recipe import Recipe
 from sidecar.execution.scratch import remove, sweep
-from sidecar.model.build import INPUT_MARK, Build, Driver, Style, Target
+from sidecar.model.build import Build, Style
 from sidecar.model.errors import BuildError
-from sidecar.model.settings import Settings
 from sidecar.model.text import printable
 from sidecar.model.work import Ending, Failure, Ran
 
@@ -26,66 +23,6 @@ _ALONE_TIME_FACTOR = 2
 _DETAILED_TIME_FACTOR = 10  # the slow unwinder runs at every allocation
 _SERVER_DEATHS = 3  # in a row, before the input under way is blamed
 _BY_HAND = "Check that it runs by hand."
-
-# Where libFuzzer's main has to run the input, it leaves signals, limits and leaks to us.
-_LIBFUZZER_FLAGS = (
-    *(f"-handle_{name}=0" for name in ("abrt", "segv", "bus", "ill", "fpe")),
-    *("-rss_limit_mb=0", "-malloc_limit_mb=0", "-detect_leaks=0", "-timeout=0"),
-)
-
-
-@dataclass
-class Recipe:
-    """How to run one build. Its runners share it, and with it what they learn by trying."""
-
-    build: Build
-    target: Target
-    settings: Settings
-    stock_fork: bool = False  # the benchmarks' baseline
-    randomize: bool = True
-    late_start: bool = False
-    warmup_ms: int | None = None
-
-    @property
-    def leaks(self) -> bool:
-        return self.build.finds_leaks and self.settings.leaks != "off"
-
-    @functools.cached_property
-    def _runtime_addresses(self) -> dict[str, int]:
-        return runtime_addresses(self.build)
-
-    def launch(self, directory: Path, *, detailed: bool, background: bool) -> Launch:
-        build, target = self.build, self.target
-        input_path = directory / target.input_name
-        arguments = build.arguments(target)
-        implicit = target.implicit_file and not build.shared_input
-        by_file = implicit or any(INPUT_MARK in word for word in arguments)
-        if build.driver is Driver.LIBFUZZER and build.style is Style.MAIN:
-            arguments = (*_LIBFUZZER_FLAGS, *arguments)
-        if len(os.fsencode(input_path)) >= shim.Setup.input_path.size:
-            raise BuildError(f"{directory} is too long a path.", "Choose a shorter one for OUT.")
-        for folder in reversed(Path(target.input_name).parents):  # but never a removed OUT
-            (directory / folder).mkdir(exist_ok=True)
-        return Launch(
-            command=[str(build.path), *(w.replace(INPUT_MARK, str(input_path)) for w in arguments)],
-            environment=base_environment(build, os.environ)
-            | options.for_checks(os.environ, leaks=self.leaks, detailed=detailed),
-            directory=directory,
-            setup=shim.Setup(
-                harness=build.harness,
-                initialize=build.initialize,
-                style=build.style,
-                deferred=build.deferred,
-                late_start=self.late_start,
-                background=background,
-                keep_stderr=detailed,
-                stock_fork=self.stock_fork,
-                input_path=os.fsencode(input_path) if by_file else b"",
-                **self._runtime_addresses,
-            ),
-            timeout_seconds=self.settings.startup_timeout / 1000,
-            randomize=self.randomize,
-        )
 
 
 class BuildRunner:
@@ -107,6 +44,7 @@ class BuildRunner:
         self._directory: Path | None = None
         self._servers: dict[bool, Forkserver] = {}  # by whether its reports are detailed
         self._kept: set[str] = set()
+        self._style = recipe.build.style  # of its servers
 
     def __enter__(self) -> "BuildRunner":
         return self
@@ -126,6 +64,7 @@ class BuildRunner:
             self._servers[False] = self._start(detailed=False)
 
     def run(self, inputs: Sequence[bytes], *, leaks: bool, slice_ms: int) -> Ran:
+        self._follow_style()
         request = self._request(leaks, 1)
         request.slice_ms = slice_ms
         return self._run(inputs, request, detailed=False)
@@ -134,6 +73,22 @@ class BuildRunner:
         request = self._request(leaks, _DETAILED_TIME_FACTOR if detailed else _ALONE_TIME_FACTOR)
         request.thorough = True
         return next(iter(self._run([data], request, detailed=detailed).failures), None)
+
+    def needs_main(self, data: bytes, *, leaks: bool) -> bool:
+        recipe = self._recipe
+        if recipe.build.skips_main:
+            other = recipe.through_main()
+            with BuildRunner(other, self._scratch, cancel=self._cancel) as runner:
+                if not runner.run_alone(data, leaks=leaks, detailed=False):
+                    recipe.target, recipe.build, recipe.warmup_ms = other.target, other.build, None
+        return self._follow_style()
+
+    def _follow_style(self) -> bool:
+        """Returns whether it had changed, here or in another runner."""
+        changed, self._style = self._style is not self._recipe.build.style, self._recipe.build.style
+        if changed:
+            self.close()
+        return changed
 
     def _request(self, leaks: bool, time_factor: int) -> shim.Request:
         recipe = self._recipe

@@ -159,7 +159,7 @@ def _check_afl(command: AflCommand, out: Path | None) -> None:
         flag = "-i SEEDS" if their_out else "-o OUT"
         raise SetupError(f"The afl-fuzz command has no {flag}. Add it.")
     if out and Campaign.at(out) != Campaign.at(their_out):
-        raise SetupError(f"-o {out} differs from afl-fuzz's -o {their_out}. Leave ours out.")
+        raise SetupError(f"afl-fuzz's -o {their_out} is not the campaign {out}. Leave one out.")
     resuming = seeds == "-" or "AFL_AUTORESUME" in os.environ
     if not resuming and not os.path.isdir(seeds):
         raise SetupError(

@@ -1,7 +1,7 @@
 """A build, and how the target is called."""
 
 import enum
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 INPUT_MARK = "@@"
@@ -63,10 +63,22 @@ class Build:
     def needs_arguments(self) -> bool:
         return self.style is not Style.HARNESS and self.driver is Driver.OWN
 
+    @property
+    def skips_main(self) -> bool:
+        """Whether its harness is called past a `main` of the user's, which may matter."""
+        return self.style is Style.HARNESS and self.driver is Driver.OWN
+
+    def fitted_to(self, target: Target) -> "Build":
+        """Options mean something only to `main`."""
+        has_options = target.args not in ((), (INPUT_MARK,))
+        return replace(self, style=Style.MAIN) if self.skips_main and has_options else self
+
     def arguments(self, target: Target) -> tuple[str, ...]:
         """What replays one input by hand. Without `@@`, the input is standard input."""
         if self.shared_input:  # without afl-fuzz it reads standard input, whatever file is named
             return tuple(word.replace(INPUT_MARK, "/dev/stdin") for word in target.args)
+        if self.skips_main and not target.args:  # which suits a main that wants a file, too
+            return ("/dev/stdin",)
         return target.args if self.driver is Driver.OWN else (INPUT_MARK,)
 
     def command(self, target: Target) -> tuple[str, ...]:

@@ -28,6 +28,10 @@ class Frame:
         return ":".join(str(part) for part in (self.file, self.line, self.column) if part)
 
     @property
+    def is_shim(self) -> bool:
+        return "libsidecar-shim" in self.module
+
+    @property
     def excerpt_lines(self) -> list[tuple[int, str]]:
         if self.excerpt is None or not self.line:
             return []
@@ -42,7 +46,7 @@ class Stack:
     @property
     def shown_frames(self) -> list[Frame]:
         """Without those of our forkserver."""
-        return [frame for frame in self.frames if "libsidecar-shim" not in frame.module]
+        return [frame for frame in self.frames if not frame.is_shim]
 
 
 @dataclass(frozen=True)

@@ -80,3 +80,7 @@ class Runner(Protocol):
 
     def run_alone(self, data: bytes, *, leaks: bool, detailed: bool) -> Failure | None:
         """Run one input in a fresh child, with more time. `detailed` asks for the full report."""
+
+    def needs_main(self, data: bytes, *, leaks: bool) -> bool:
+        """Whether `data` failed only because the program's own `main` was skipped. If so, every
+        later run goes through it, and the earlier ones are void."""

@@ -185,18 +185,26 @@ class BugWriter:
         return [Replay(*row) for row in rows]
 
     def record_replay(
-        self, witness: Witness, replay: Replay, faults: Sequence[Fault], *, new_rules: bool
+        self,
+        witness: Witness,
+        replay: Replay,
+        faults: Sequence[Fault],
+        *,
+        new_rules: bool,
+        whole: bool,
     ) -> None:
-        """What a changed build made of an old input. Evidence that did not come back is fixed."""
+        """What a changed build made of an old input. Evidence that did not come back in a
+        `whole` run is fixed."""
         found = [self._identities.find(fault.signature) for fault in faults]
         for fault in faults:
             same = replay.bug not in found and self._is_renamed(replay, fault, new_rules)
             found.append(self._file(witness, fault, replay.bug if same else None))
+        self._execute("UPDATE bugs SET count = 1 WHERE NOT count")  # those that it has opened
         # A flaky crash that stays away proves nothing.
         self._execute(
-            "UPDATE evidence SET fixed = NOT flaky, version = ?1 "
+            "UPDATE evidence SET fixed = NOT flaky AND (fixed OR ?5), version = ?1 "
             "WHERE bug = ?2 AND build = ?3 AND kind = ?4 AND version != ?1",
-            (witness.version, replay.bug, witness.name, replay.kind),
+            (witness.version, replay.bug, witness.name, replay.kind, whole),
         )
         self._touch(replay.bug)
 

@@ -84,7 +84,7 @@ class Database:
         if not create and not path.is_file():
             raise SetupError(
                 f"{path.parent.parent} holds no sidecar campaign. "
-                "Give the OUT of `sidecar run` or `sidecar attach`."
+                "Check the path, or start one there with `sidecar attach OUT -w BUILD`."
             )
         try:
             if not path.exists():

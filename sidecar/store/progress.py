@@ -104,6 +104,16 @@ class Progress:
             for tap in sums.values():
                 self.put_tap(tap)
 
+    def patterns(self) -> int:
+        """Patterns that come again after a build has changed do not count twice."""
+        counters = self._database.counters()
+        return max(counters.get("patterns", 0), counters.get("most_patterns", 0))
+
+    def restart_pattern_count(self) -> None:
+        counters = self._database.counters()
+        self._database.count("most_patterns", self.patterns() - counters.get("most_patterns", 0))
+        self._database.count("patterns", -counters.get("patterns", 0))
+
     def timeline(self) -> list[tuple[int, int, int, int]]:
         """Time, executions, patterns and checked inputs."""
         return list(self._database.execute("SELECT * FROM timeline ORDER BY time"))

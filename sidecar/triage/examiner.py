@@ -1,12 +1,11 @@
 """Checks inputs on one build. A new fault is confirmed alone; a known one is only counted."""
 
-import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from sidecar.model.build import Build
-from sidecar.model.crash import Crash, Fault, Report, Signature, Stall
+from sidecar.model.crash import Crash, Fault, Stall
 from sidecar.model.errors import BuildError
 from sidecar.model.text import printable_lines
 from sidecar.model.work import Ending, Failure, Input, Runner
@@ -14,22 +13,15 @@ from sidecar.triage import kinds
 from sidecar.triage.notes import note_on_earlier, notes_on
 from sidecar.triage.reader import ReportReader
 from sidecar.triage.severity import judge
-from sidecar.triage.signature import sign
-from sidecar.triage.source import source_lines, with_excerpts
-from sidecar.triage.suppressions import Suppressions
+from sidecar.triage.sightings import Key, Sighter, Sighting, as_trail
+from sidecar.triage.source import with_excerpts
 
 _REPLAYS = 3
 _WHOLE_BATCH_MS = 3_600_000
 _MAX_HISTORY_BYTES = 16 << 20
 _MAX_REMEMBERED = 1 << 14
 STALLS_KEPT = 10  # of each kind, for each build
-
-# All of a report that its signature depends on, found without parsing it.
-_ESSENCE = re.compile(
-    r"\+0x[0-9a-f]+\)|SUMMARY: \w+: [A-Za-z-]*|^\S+: runtime error: \w+|irect", re.M
-)
-
-_Key = tuple[str, str, str | None, str]
+_STALLS = {Ending.TIMED_OUT: "timeout", Ending.OUT_OF_MEMORY: "out-of-memory"}
 
 
 @dataclass
@@ -39,25 +31,6 @@ class Checked:
     clean: int = 0  # inputs that ran to their end
     crashes: list[Crash] = field(default_factory=list)
     stalls: list[Stall] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class _Sighting:
-    report: Report
-    signature: Signature
-    stderr: str = ""
-    after: "_Sighting | None" = None  # the first of its run, if it is not that itself
-
-    @property
-    def key(self) -> _Key:
-        signature = self.signature
-        return self.report.kind, signature.by_position, signature.by_text, signature.family
-
-    def resembles(self, other: "_Sighting") -> bool:
-        """Where a wild access lands differs from run to run, and a quick stack may be cut short."""
-        if self.signature.conclusive:
-            return self.signature.by_position == other.signature.by_position
-        return self.signature.family == other.signature.family
 
 
 @dataclass
@@ -78,6 +51,16 @@ class _Case:
     leaks: bool
 
 
+@dataclass(frozen=True)
+class Replayed:
+    faults: Sequence[Fault] = ()
+    stall: str | None = None  # its kind; a run that was cut short proves no fault absent
+
+
+class _MainMatters(Exception):
+    pass
+
+
 class Examiner:
     """Shared by the threads that check one build, each of which brings its own runners.
 
@@ -90,11 +73,10 @@ class Examiner:
         foreign_libraries: Sequence[str] = (),
         suppression_files: Sequence[str] = (),
     ) -> None:
-        self._suppressions = Suppressions(suppression_files)
         self._reader = ReportReader(build)
+        self._sighter = Sighter(self._reader, suppression_files)
         self._foreign_libraries = foreign_libraries
-        self._known: dict[_Key, _Known] = {}
-        self._by_essence: dict[tuple[str, ...], list[_Sighting]] = {}
+        self._known: dict[Key, _Known] = {}
         self._stalls: Counter[str] = Counter()
 
     def close(self) -> None:
@@ -111,63 +93,40 @@ class Examiner:
     ) -> Checked:
         ran = runner.run([each.data for each in inputs], leaks=leaks, slice_ms=slice_ms)
         checked = Checked(ran.done, ran.cpu_seconds, clean=ran.done)
-        for failure in ran.failures:
-            before = inputs[failure.first_in_child : failure.index]
-            self._examine(
-                failure, _Case(inputs[failure.index], before, runner, plain, leaks), checked
-            )
+        try:
+            for failure in ran.failures:
+                before = inputs[failure.first_in_child : failure.index]
+                case = _Case(inputs[failure.index], before, runner, plain, leaks)
+                self._examine(failure, case, checked)
+        except _MainMatters:
+            return self.check(inputs, runner, plain, leaks=leaks, slice_ms=slice_ms)
         return checked
 
     def examine_alone(
         self, given: Input, runner: Runner, *, detailed: bool = True, leaks: bool = True
-    ) -> list[Fault]:
+    ) -> Replayed:
         """What one run of `given` shows, whatever is known already."""
-        return self._faults(runner.run_alone(given.data, leaks=leaks, detailed=detailed), given)
+        return self._replayed(runner.run_alone(given.data, leaks=leaks, detailed=detailed), given)
 
-    def examine_after(self, history: Sequence[bytes], given: Input, runner: Runner) -> list[Fault]:
+    def examine_after(self, history: Sequence[bytes], given: Input, runner: Runner) -> Replayed:
         """The same, when `history` has run before it in its child."""
         ran = runner.run([*history, given.data], leaks=True, slice_ms=_WHOLE_BATCH_MS)
         failure = next((each for each in ran.failures if each.index == len(history)), None)
-        return self._faults(failure, given)
+        return self._replayed(failure, given)
 
-    def _faults(self, failure: Failure | None, given: Input) -> list[Fault]:
-        sightings = _as_trail(self._sightings(failure))
-        return [
-            self._fault(sighting, given, 1, 1)
-            for sighting in sightings
-            if sighting.report.kind not in kinds.OUT_OF_MEMORY
-        ]
-
-    def _sightings(self, failure: Failure | None) -> list[_Sighting]:
-        if failure is None:
-            return []
-        reports = (
-            self._reader.symbolize(raw, failure.stderr) for raw in self._reader.raw_reports(failure)
-        )
-        sightings = (
-            _Sighting(report, sign(report, source_lines), failure.stderr)
-            for report in reports
-            if not self._suppressions.cover(report)
-        )
-        return _merged(sightings)
-
-    def _quick_sightings(self, failure: Failure) -> list[_Sighting]:
-        """As _sightings, but perhaps with the details of an earlier report just like this one."""
-        essence = (str(failure.signal), *_ESSENCE.findall(failure.reports))
-        if (sightings := self._by_essence.get(essence)) is None:
-            if len(self._by_essence) >= _MAX_REMEMBERED:
-                self._by_essence.clear()
-            sightings = self._by_essence[essence] = [
-                replace(each, report=replace(each.report, stacks=(), text=""))
-                for each in self._sightings(failure)
-            ]
-        return sightings
+    def _replayed(self, failure: Failure | None, given: Input) -> Replayed:
+        sightings = as_trail(self._sighter.fully(failure))
+        faulty = [each for each in sightings if each.report.kind not in kinds.OUT_OF_MEMORY]
+        stall = "out-of-memory" if len(faulty) < len(sightings) else None
+        if failure and not any(each.is_fatal for each in sightings):
+            stall = _STALLS.get(failure.ending)
+        return Replayed([self._fault(each, given, 1, 1) for each in faulty], stall)
 
     def _examine(self, failure: Failure, case: _Case, checked: Checked) -> None:
-        sightings = self._quick_sightings(failure)
-        fatal = any(_is_fatal(sighting.report) for sighting in sightings)
+        sightings = self._sighter.quickly(failure)
+        fatal = any(sighting.is_fatal for sighting in sightings)
         checked.clean -= fatal
-        if not fatal and failure.ending in (Ending.TIMED_OUT, Ending.OUT_OF_MEMORY):
+        if not fatal and failure.ending in _STALLS:
             again = self._confirm_stall(failure, case, checked)
             if again is not failure:  # the second run went further, and its word stands
                 if again:
@@ -177,11 +136,11 @@ class Examiner:
         if any(sighting.report.kind in kinds.OUT_OF_MEMORY for sighting in sightings):
             checked.stalls.append(self._stall("out-of-memory", case.input, failure.reports))
         elif any(self._needs_confirming(sighting) for sighting in sightings):
-            checked.crashes += self._confirm(self._sightings(failure), case)
+            checked.crashes += self._confirm(self._sighter.fully(failure), case)
         else:
             checked.crashes += (self._count(sighting, case) for sighting in sightings)
 
-    def _needs_confirming(self, sighting: _Sighting) -> bool:
+    def _needs_confirming(self, sighting: Sighting) -> bool:
         known = self._known.get(sighting.key)
         # The quick stack of a leak may end in an allocation wrapper, with any caller behind it.
         if not known or (sighting.report.kind == kinds.LEAK and not sighting.signature.conclusive):
@@ -190,7 +149,7 @@ class Examiner:
         # Another input may repeat what the first did not. Try ever more rarely.
         return known.fault.flaky and known.sightings.bit_count() == 1
 
-    def _count(self, sighting: _Sighting, case: _Case) -> Crash:
+    def _count(self, sighting: Sighting, case: _Case) -> Crash:
         known = self._known[sighting.key]
         size = len(case.input.data)
         verified = False
@@ -199,13 +158,17 @@ class Examiner:
             verified = not case.before or self._repeats(sighting, case)
         return Crash(known.fault, case.input, verified)
 
-    def _repeats(self, sighting: _Sighting, case: _Case) -> bool:
+    def _repeats(self, sighting: Sighting, case: _Case) -> bool:
         failure = case.runner.run_alone(case.input.data, leaks=case.leaks, detailed=False)
-        return bool(failure and any(map(sighting.resembles, self._quick_sightings(failure))))
+        return bool(failure and any(map(sighting.resembles, self._sighter.quickly(failure))))
 
-    def _confirm(self, first: list[_Sighting], case: _Case) -> list[Crash]:
+    def _confirm(self, first: list[Sighting], case: _Case) -> list[Crash]:
         failure = case.runner.run_alone(case.input.data, leaks=case.leaks, detailed=True)
-        full = _as_trail(self._sightings(failure))
+        full = as_trail(self._sighter.fully(failure))
+        # A main may well hide a fault with an empty input, or a read past the input's end.
+        comparable = full and case.input.data and not any(each.is_at_our_buffer for each in full)
+        if comparable and case.runner.needs_main(case.input.data, leaks=case.leaks):
+            raise _MainMatters
         plain_crashes = _plain_crashes(case)
         faults = {
             sighting.key: self._fault(sighting, case.input, 1, 1, plain_crashes)
@@ -232,7 +195,7 @@ class Examiner:
 
     def _fault(
         self,
-        sighting: _Sighting,
+        sighting: Sighting,
         given: Input,
         replays: int,
         repeats: int,
@@ -261,16 +224,15 @@ class Examiner:
 
     def _confirm_stall(self, failure: Failure, case: _Case, checked: Checked) -> Failure | None:
         """Returns `failure` if it was a stall, else how the input ends when it has more time."""
-        kind = "timeout" if failure.ending is Ending.TIMED_OUT else "out-of-memory"
+        kind = _STALLS[failure.ending]
         # In a child that ran other inputs, their memory may be what ran out.
         if self._stalls[kind] >= STALLS_KEPT and (kind == "timeout" or not case.before):
             checked.stalls.append(Stall(kind, case.input, None))
             return failure
         again = case.runner.run_alone(case.input.data, leaks=case.leaks, detailed=False)
-        if not again or again.ending not in (Ending.TIMED_OUT, Ending.OUT_OF_MEMORY):
+        if not again or again.ending not in _STALLS:
             return again
-        kind = "timeout" if again.ending is Ending.TIMED_OUT else "out-of-memory"
-        checked.stalls.append(self._stall(kind, case.input, again.stack))
+        checked.stalls.append(self._stall(_STALLS[again.ending], case.input, again.stack))
         return failure
 
     def _stall(self, kind: str, given: Input, raw: str) -> Stall:
@@ -278,29 +240,6 @@ class Examiner:
         stack = self._reader.render_stacks(raw).split("\n")
         frames = "".join(f"{line}\n" for line in stack if line.lstrip().startswith("#"))
         return Stall(kind, given, printable_lines(frames))
-
-
-def _merged(sightings: Iterable[_Sighting]) -> list[_Sighting]:
-    """UBSan and then ASan may report one access. That is one crash, named by the last report."""
-    by_place: dict[object, _Sighting] = {}
-    for sighting in sightings:
-        if earlier := by_place.get(sighting.key[1:]):
-            text = f"{earlier.report.text}\n{sighting.report.text}"
-            sighting = replace(sighting, report=replace(sighting.report, text=text))
-        by_place[sighting.key[1:]] = sighting
-    return list(by_place.values())
-
-
-def _as_trail(sightings: list[_Sighting]) -> list[_Sighting]:
-    """Of one whole run. Leaks are reported last whenever they happened."""
-    return [
-        replace(each, after=sightings[0]) if index and each.report.kind != kinds.LEAK else each
-        for index, each in enumerate(sightings)
-    ]
-
-
-def _is_fatal(report: Report) -> bool:
-    return report.stated_file is None and report.kind != kinds.LEAK
 
 
 def _history(before: Sequence[Input]) -> tuple[bytes, ...]:

@@ -145,7 +145,7 @@ class ReportReader:
                 continue
             number = number if raw["number"] != "0" else 0
             for frame in self._resolve(frame_of(raw)):
-                if "libsidecar-shim" not in frame.module:
+                if not frame.is_shim:
                     function = f" in {frame.function}" if frame.function else ""
                     lines.append(f"    #{number} {raw['pc']}{function} {frame.location}")
                     number += 1
