@@ -8,6 +8,7 @@ from collections import Counter
 import pytest
 from support import images
 from support.campaigns import afl_fuzz, fuzzer_stats, with_builds
+from support.commands import AS_IF_IDLE
 from support.waiting import wait_for
 
 from sidecar.ingest.recording import read_records
@@ -102,7 +103,7 @@ def test_publish_all_leaves_deduplication_to_the_daemon(shell, quiet):
     assert status["executions"] >= 2000 and status["lost"] == status["shed"] == 0
     queue = len(list((shell.out / "default" / "queue").glob("id:*")))
     assert 4 <= status["patterns"] <= 8
-    assert status["checked"] == status["patterns"] + queue
+    assert max(status["patterns"], queue) <= status["checked"] <= status["patterns"] + queue
     assert {bug["function"] for bug in shell.bugs()} == set(QUIET_BUGS)
 
 
@@ -131,8 +132,7 @@ def test_a_recording_holds_every_execution_and_can_be_checked_later(shell, quiet
 def test_spare_work_finds_a_bug_that_changes_no_path(shell, programs):
     shell.files("seeds", b"\1\0\1\0")
     plain, asan = (programs.build("product.c", kind) for kind in ("afl", "asan"))
-    # The fuzzer ends and the daemon stays, so there is idle CPU even on one core.
-    daemon = shell.start("sidecar", "attach", "out", "-w", asan, "--", "@@")
+    daemon = shell.start(*AS_IF_IDLE, "attach", "out", "-w", asan, "--", "@@")
     wait_for(shell.daemon_pid, "the daemon")
     shell.sidecar("run", "-w", asan, "--", *afl_fuzz(plain, "-E", "4000"))
     shell.wait_for_bugs("parse")

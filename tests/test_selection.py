@@ -1,17 +1,19 @@
 """What is owed and what is spare. No process is started here."""
 
 import itertools
-import sys
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.checking import LIBFUZZER
+from support.commands import AS_IF_IDLE
 from support.tap import Tap
 from support.waiting import wait_for
 
 from sidecar.model.campaign import Campaign
 from sidecar.model.spans import Spans
 from sidecar.model.work import Execution, Input, Lane, Status
+from sidecar.selection import budget
 from sidecar.selection.budget import Allowance
 from sidecar.selection.policy import RARE_EDGE, Appetite, next_lane, sort_executions
 from sidecar.selection.spare import SpareQueue
@@ -103,11 +105,7 @@ def test_spans_behave_as_a_set_of_ids(batches, within):
 
 def test_status_tells_how_much_of_the_sample_owed_work_would_have_missed(shell, programs):
     build = programs.build("faults.c", "asan-only", *LIBFUZZER)
-    as_if_idle = (
-        "from sidecar.selection.budget import IdleMeter; from sidecar.cli.main import main; "
-        "IdleMeter.spare_cores = lambda *_: 1; main()"
-    )
-    shell.start(sys.executable, "-c", as_if_idle, "attach", "out", "-w", build, "--publish", "all")
+    shell.start(*AS_IF_IDLE, "attach", "out", "-w", build, "--publish", "all")
     serials = itertools.count()
     with Tap(Campaign.at(shell.out)) as tap:
 
@@ -142,3 +140,12 @@ def test_a_trickle_waits_for_company_and_a_lone_input_or_a_backlog_does_not():
     assert next_lane(trickle, long_ago, 100, hurry=False) is Lane.SAVED
     assert next_lane(trickle, just, 100, hurry=True) is Lane.SAVED
     assert next_lane(trickle | {Lane.REST: 9999}, just, 100, hurry=False) is Lane.SAVED
+
+
+def test_idle_time_is_measured_and_what_spare_work_took_counts_as_idle(monkeypatch):
+    readings = iter([0, 0.65, 0.65, 0.65])
+    monkeypatch.setattr(budget, "_idle_seconds", lambda: next(readings))
+    monkeypatch.setattr(budget, "usable_cores", lambda: 1e6)
+    meter = budget.IdleMeter()
+    cores = [meter.spare_cores(1, spent) for spent in (0, 0.65, 0)]
+    assert cores == pytest.approx([0.5, 0.5, 0])

@@ -152,7 +152,9 @@ static enum verdict publish(struct sc_tap *tap, const void *input, size_t size, 
   volatile const struct sc_dial *dial = &tap->producer.ring->dial;
   // A run without a rank is wanted as soon as any spare work is.
   bool wanted = (rank ? rank : 2) <= dial->max_rank;
-  if (!wanted && !by_chance(tap, dial->sample)) return NOT_WANTED;
+  // At the top of the dial the daemon chooses the ranks, and still needs its sample of the rest.
+  bool sampled = (!wanted || dial->max_rank == SC_EVERY_RANK) && by_chance(tap, dial->sample);
+  if (!wanted && !sampled) return NOT_WANTED;
 
   struct publication next = {tap->pattern.kernel->hash(input, size), rank, dial->epoch};
   if (dial->max_rank != SC_EVERY_RANK && repeats(tap->last, next)) return REPEATED;
@@ -161,7 +163,7 @@ static enum verdict publish(struct sc_tap *tap, const void *input, size_t size, 
                              .bitmap_size = (uint32_t)(tap->pattern.words * sizeof(uint64_t)),
                              .input_size = (uint32_t)size,
                              .status = (uint16_t)status,
-                             .sampled = !wanted};
+                             .sampled = sampled};
   if (!sc_producer_append(&tap->producer, &record, tap->pattern.bits, input)) return NO_ROOM;
   tap->last = next;
   return PUBLISHED;

@@ -37,7 +37,7 @@ def sort_executions(
     for data, _, rank, _, sampled, rarity, _ in executions:
         if rank == 1:
             result.patterns += 1
-            if not logged or data not in logged:
+            if check_all or not logged or data not in logged:
                 (rare if rarity < RARE_EDGE else rest).append(Input(data, source))
         elif check_all:
             rest.append(Input(data, source))

@@ -27,6 +27,13 @@ AFL_ENVIRONMENT = {
     "AFL_SKIP_CPUFREQ": "1",
 }
 
+# `sidecar`, for tests of spare work: other tests keep the machine busy, and it would do none.
+AS_IF_IDLE = (
+    *(sys.executable, "-c"),
+    "from sidecar.selection.budget import IdleMeter; from sidecar.cli.main import main; "
+    "IdleMeter.spare_cores = lambda *_: 1; main()",
+)
+
 
 class Background(subprocess.Popen):
     log: Path

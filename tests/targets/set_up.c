@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static volatile char *table;
+static char *volatile table;
 
 __attribute__((noinline)) static void overflow(void) { table[256] = 1; }
 
