@@ -36,16 +36,37 @@ add_library(sidecar-drain MODULE native/drain/drain.c native/drain/seen.c)
 
 add_library(sidecar-shim MODULE
   native/shim/bad_call.c native/shim/batch.c native/shim/child.c native/shim/entry.c
-  native/shim/fatal.c native/shim/runtime.c native/shim/server.c native/shim/watch.c)
+  native/shim/fatal.c native/shim/runtime.c native/shim/server.c native/shim/watch.c
+  native/search/depends.c native/search/edits.c native/search/mutate.c native/search/push.c
+  native/search/search.c native/search/solve.c)
 # The sanitizers' fast unwinder has to get through the shim's frames.
 target_compile_options(sidecar-shim PRIVATE -fno-omit-frame-pointer)
 
 # What sidecar-cc links into the user's programs.
-foreach(part build_tools libfuzzer_wrap)
+foreach(part build_tools harness_main libfuzzer_wrap)
   add_library(${part} OBJECT native/link/${part}.c)
   target_compile_options(${part} PRIVATE -fno-omit-frame-pointer -fno-lto)
   install(FILES $<TARGET_OBJECTS:${part}> DESTINATION sidecar/_files RENAME ${part}.o)
 endforeach()
+
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  add_library(sidecar-light STATIC
+    native/light/checks.c native/light/globals.c native/light/heap.c native/light/interface.c
+    native/light/libc_calls.c native/light/libc_io.c native/light/malloc.c native/light/ranges.c
+    native/light/report.c native/light/shadow.c native/light/stack.c native/light/start.c
+    native/light/tokens.c native/light/tree.c)
+  add_library(sidecar-trace STATIC native/trace/record.c native/trace/callbacks.c)
+  add_library(sidecar-taint STATIC
+    native/trace/record.c native/trace/taint_callbacks.c native/trace/taint_input.c)
+  foreach(runtime sidecar-light sidecar-trace sidecar-taint)
+    # They stand in for libc's functions, so the compiler is to call none behind their backs.
+    target_compile_options(${runtime} PRIVATE
+      -fno-builtin -fno-lto -ftls-model=initial-exec -U_FORTIFY_SOURCE
+      $<$<C_COMPILER_ID:GNU>:-fno-tree-loop-distribute-patterns>)
+    install(TARGETS ${runtime} DESTINATION sidecar/_files)
+  endforeach()
+  install(FILES native/link/exports.list native/link/taint_abi.txt DESTINATION sidecar/_files)
+endif()
 
 install(TARGETS sidecar-tap sidecar-drain sidecar-shim DESTINATION sidecar/_files)
 install(DIRECTORY afl_patch systemd DESTINATION sidecar/_files)

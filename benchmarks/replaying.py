@@ -9,7 +9,7 @@ from benchmarks import fuzzing
 from benchmarks.bench import Bench
 from benchmarks.daemon import Daemon
 from benchmarks.targets import Program
-from sidecar.daemon.checker import Checker
+from sidecar.checking.checker import Checker
 from sidecar.execution.builds import inspect_build
 from sidecar.execution.runner import BuildRunner
 from sidecar.ingest.recording import read_records
@@ -49,11 +49,7 @@ class Replayer:
         """An input's source is its index."""
         inputs, total = [Input(data, str(index)) for index, data in enumerate(contents)], Checked()
         while batch := inputs[total.done : total.done + MAX_BATCH_INPUTS]:
-            checked = self._examiner.check(batch, self._runner, leaks=False, slice_ms=200)
-            total.done += checked.done
-            total.cpu_seconds += checked.cpu_seconds
-            total.crashes += checked.crashes
-            total.stalls += checked.stalls
+            total.add(self._examiner.check(batch, self._runner, leaks=False, slice_ms=200))
         return total
 
 

@@ -6,6 +6,8 @@
     asan-fuzzed, msan-fuzzed    with coverage too, to be fuzzed themselves
     asan-libfuzzer              likewise for libFuzzer
     asan-bare, msan-bare        with bare_loop.c as their `main`
+    plain, light, trace, taint  as sidecar-cc makes them
+    cmplog                      for afl-fuzz -c
 
 Every sanitizer build is clang 19's, whichever clang afl-cc drives.
 """
@@ -78,7 +80,7 @@ class Library:
     def build(self, kind: str) -> Path:
         sanitizer, _, use = kind.partition("-")
         entry = ["-DHARNESS", "-fsanitize=fuzzer" if "libfuzzer" in kind else "-DWITH_MAIN"]
-        if kind == "afl":  # on standard input, since 5.02c's -w fails with shared memory
+        if kind in ("afl", "cmplog"):  # on standard input, since 5.02c's -w fails with shared memory
             entry = ["-DLOOP"]
         elif use == "bare":
             entry = ["-DHARNESS", str(HERE / "bare_loop.c")]
@@ -88,11 +90,16 @@ class Library:
             "peer": [_AFL_RUNTIME],
             "fuzzed": [_AFL_RUNTIME, _COVERAGE],
         }.get(use, [])
-        compiler = {"afl": "afl-clang-fast", "libfuzzer": "sidecar-cc"}.get(kind, "clang-19")
+        compiler, variables = "clang-19", {"SIDECAR_CC": "clang-19"}
+        if kind in ("afl", "cmplog"):
+            compiler, variables = "afl-clang-fast", {"AFL_LLVM_CMPLOG": "1"} if kind != "afl" else {}
+        elif kind in ("libfuzzer", "plain", "light", "trace", "taint"):
+            compiler = "sidecar-cc"
+            variables["SIDECAR_BUILD"] = kind.replace("libfuzzer", "plain")
         flags = ["-g", "-O2", "-fno-omit-frame-pointer", f"-I{TEST_TARGETS}", *entry]
         flags += filter(None, [_SANITIZE.get(sanitizer)])
         command = [compiler, *flags, *self.sources, "-lm"]
-        return compile_once(self.work / f"{self.name}.{kind}", command, SIDECAR_CC="clang-19")
+        return compile_once(self.work / f"{self.name}.{kind}", command, **variables)
 
 
 @dataclass(frozen=True)
@@ -155,6 +162,7 @@ def programs(work: Path) -> dict[str, Program]:
         Library(work, "stb_image", stb, tuple(images.SEEDS), 200_000),
         Library(work, "stb_image-main", stb, tuple(images.SEEDS), 20_000, harness=False),
         Library(work, "duktape", script, _SCRIPTS, 30_000),
+        Library(work, "duktape-main", script, _SCRIPTS, 5000, harness=False),
         Binutil(work, "nm", "nm-new", ("-C", "@@"), 2500),
         Binutil(work, "objdump", "objdump", ("-d", "@@"), 2500),
     )

@@ -7,12 +7,12 @@ import pytest
 from support import tap
 from support.programs import TARGETS, tool
 
-from sidecar.bindings import drain, shim
+from sidecar.bindings import drain, search, shim
 from sidecar.model import work
 from sidecar.model.build import Style
 
 NATIVE = TARGETS.parent.parent / "native"
-MODULES = (drain, shim, tap)
+MODULES = (drain, search, shim, tap)
 STRUCTURES = [
     value
     for module in MODULES
@@ -21,11 +21,11 @@ STRUCTURES = [
     and issubclass(value, ctypes.Structure)
     and value.__module__ == module.__name__
 ]
-ENUMS = {"SC_RING_": drain.Verdict, "SC_STYLE_": Style}
+ENUMS = {"SC_RING_": drain.Verdict, "SC_STYLE_": Style, "SC_TASK_": search.Task}
 CONSTANTS = {
     **{
         f"SC_{name}": value
-        for module in (drain, shim)
+        for module in (drain, search, shim)
         for name, value in vars(module).items()
         if name.isupper() and isinstance(value, int) and not hasattr(work, name)
     },
@@ -59,7 +59,7 @@ def facts_of(structure):
 @pytest.fixture(scope="module")
 def in_c(tmp_path_factory):
     expressions = [*CONSTANTS, *(fact for each in STRUCTURES for fact in facts_of(each))]
-    headers = ("drain/drain.h", "shim/protocol.h", "tap/tap.h", "stdio.h")
+    headers = ("drain/drain.h", "search/area.h", "shim/protocol.h", "tap/tap.h", "stdio.h")
     lines = [
         *(f'#include "{header}"' for header in headers),
         "int main(void) {",

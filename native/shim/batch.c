@@ -13,6 +13,7 @@ void sc_exit(int status) {
 }
 
 const uint8_t *sc_input(uint32_t index, size_t *size) {
+  if (sc_is_searching()) return sc_search_input(size);
   const uint32_t *ends = sc_shim.shared->ends;
   index %= SC_BATCH_INPUTS;
   size_t end = sc_min(ends[index], SC_INPUT_BYTES);
@@ -28,6 +29,7 @@ static bool fill(int fd, const uint8_t *data, size_t size) {
     if (written <= 0) return false;
     done += (size_t)written;
   }
+  sc_search_written(fd);
   return !syscall(SYS_ftruncate, fd, size);
 }
 
@@ -72,6 +74,7 @@ void sc_add_event(struct sc_event event) {
 }
 
 bool sc_may_start(uint32_t index) {
+  if (sc_is_searching() && !sc_search_advance()) return false;
   return index < sc_shim.request.count && sc_coarse_ms() < sc_shim.slice_end_ms &&
          sc_shim.shared->report_start < SC_REPORT_BYTES - REPORT_RESERVE;
 }

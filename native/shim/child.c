@@ -102,6 +102,7 @@ __attribute__((noinline)) static void run_one(uint32_t index) {
   if (!copy) sc_exit(0);
   memcpy(copy, input, size);
   sc_runtime_define(copy, size);
+  sc_search_copied(copy, size);
   if (!size) sc_runtime_forbid(copy, 1);
   sc_runtime_define_arguments(2);
   harness(copy, size);

@@ -37,11 +37,13 @@ static int move_high(int fd) {
   return moved;
 }
 
-static int take_descriptor(char **text) {
-  int fd = (int)strtol(*text, text, 10), moved = move_high(fd);
+static int take_descriptor(int fd) {
+  int moved = move_high(fd);
   syscall(SYS_close, fd);
   return moved;
 }
+
+static int next_number(char **text) { return (int)strtol(*text, text, 10); }
 
 // The target's own children are to run without the shim, which is first in LD_PRELOAD.
 static void hide_from_children(void) {
@@ -54,11 +56,11 @@ static bool connect_to_daemon(void) {
   char *text = getenv("SIDECAR_SHIM");
   if (!text) return false;
   prctl(PR_SET_PDEATHSIG, SIGKILL);  // until the server watches the control socket
-  sc_shim.control = take_descriptor(&text);
+  sc_shim.control = take_descriptor(next_number(&text));
   char none;  // a daemon that died before that call sends no signal
   if (!syscall(SYS_recvfrom, sc_shim.control, &none, 1, MSG_DONTWAIT, NULL, NULL)) sc_exit(0);
-  int memory = take_descriptor(&text);
-  sc_shim.reports = take_descriptor(&text);
+  int memory = take_descriptor(next_number(&text));
+  sc_shim.reports = take_descriptor(next_number(&text));
   sc_shim.standard_input = move_high(STDIN_FILENO);
   hide_from_children();
 
@@ -69,6 +71,8 @@ static bool connect_to_daemon(void) {
   sc_shim.shared = (struct sc_shared *)base;
   sc_shim.inputs = base + sizeof(struct sc_shared);
   sc_shim.setup = sc_shim.shared->setup;
+  if (sc_shim.setup.search_fd)
+    sc_shim.search_memory = take_descriptor((int)sc_shim.setup.search_fd);
   return true;
 }
 

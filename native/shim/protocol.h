@@ -50,6 +50,7 @@ struct sc_setup {
   uint32_t background;    // take only CPU time that nobody else wants
   uint32_t keep_stderr;   // else it goes to /dev/null once the server is ready
   uint32_t stock_fork;    // fork(), with the runtimes' at-fork handlers, and not _Fork()
+  uint32_t search_fd;     // the search's memory, for a trace or taint build; else 0
   char input_path[1024];  // empty: standard input, which is a file
 };
 
@@ -77,7 +78,7 @@ struct sc_shared {
   uint32_t threads;
   uint32_t done, event_count;
   uint32_t warmup_ms;  // the least that a child's first input took in this batch
-  uint64_t cpu_us;     // of the batch's children
+  uint64_t cpu_us;     // of the batch, in the server and its children
 
   // Between a child and the server.
   volatile uint32_t current;       // the input under way

@@ -90,6 +90,9 @@ static uint32_t account_for(struct sc_watched watched) {
   uint32_t current = (uint32_t)sc_min(sc_max(shared->current, first), sc_shim.request.count);
   uint32_t position = sc_report_position();
   shared->cpu_us += watched.cpu_us;
+  if (sc_is_searching() && watched.ending != SC_RETURNED) {
+    sc_search_failed(watched.ending == SC_SIGNALLED);
+  }
   shared->warmup_ms = (uint32_t)sc_min(shared->warmup_ms, watched.warmup_ms);
   if (current == sc_shim.request.count || (shared->retired && current > first)) return current;
 
@@ -117,7 +120,9 @@ static bool run_batch(void) {
   shared->warmup_ms = UINT32_MAX;
 
   pid_t server = getpid();
-  uint32_t next = 0;
+  uint64_t began_us = sc_clock_us(CLOCK_THREAD_CPUTIME_ID);
+  uint32_t next = shared->done = 0;
+  if (sc_is_searching() && !sc_search_advance()) return false;
   do {
     shared->current = sc_shim.first_input = next;
     shared->retired = false;
@@ -133,6 +138,7 @@ static bool run_batch(void) {
     next = account_for(sc_watch(child, child_signals));
   } while (sc_may_start(next));
   shared->done = next;
+  shared->cpu_us += sc_clock_us(CLOCK_THREAD_CPUTIME_ID) - began_us;
   return false;
 }
 
@@ -144,6 +150,7 @@ void sc_serve(void) {
   step_back();
   contain();
   sc_spare_helpers();
+  if (sc_shim.setup.search_fd) sc_search_attach(sc_shim.search_memory);
   sc_shim.shared->threads = count_threads();
   threaded = sc_shim.shared->threads > 1;
   prctl(PR_SET_PDEATHSIG, 0);  // from here on we outlive the daemon long enough to clean up

@@ -7,6 +7,7 @@
 
 #include <sys/types.h>
 
+#include "search/search.h"
 #include "shim/protocol.h"
 
 struct sc_shim {
@@ -15,7 +16,7 @@ struct sc_shim {
   // Private copies, safe from the children.
   struct sc_setup setup;
   struct sc_request request;
-  int control, reports, standard_input;
+  int control, reports, standard_input, search_memory;
   uint64_t slice_end_ms;
   uint32_t first_input;  // of the current child
   int argc;

@@ -1,5 +1,6 @@
 """The few things that we ask of an ELF file."""
 
+import os
 import platform
 import re
 import struct
@@ -7,12 +8,15 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 from io import BytesIO
 from pathlib import Path
+from typing import NamedTuple
 
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
 _SYMBOL = struct.Struct("<IBBHQQ")
-_WEAK = 2
+_WEAK = _FUNCTION = 2
+_STRINGS_OF = {".dynsym": ".dynstr", ".symtab": ".strtab"}
+_STUB = re.compile(rb"(?:\xf3\x0f\x1e\xfa\xf2?)?\xff\x25(....)", re.DOTALL)  # of x86-64
 _MACHINES = {"x86_64": "EM_X86_64", "aarch64": "EM_AARCH64"}
 
 # What clang's -fsanitize-trap emits; the group is the number of the check.
@@ -25,6 +29,12 @@ _GCC_TRAPS = {"EM_X86_64": b"\x0f\x0b", "EM_AARCH64": b"\x00\x7d\x20\xd4"}
 _GCC_PRODUCER = re.compile(rb"GNU C[^\0]*")
 _GCC_TRAP_FLAG = re.compile(rb" -fsanitize-(?:undefined-)?trap")
 UNKNOWN_CHECK = -1
+
+
+class Function(NamedTuple):
+    address: int
+    size: int
+    name: str
 
 
 class Elf:
@@ -73,28 +83,69 @@ class Elf:
 
         pyelftools would take seconds over a large program's table.
         """
-        found: dict[str, int] = {}
-        for table, strings in ((".dynsym", ".dynstr"), (".symtab", ".strtab")):
-            names = self._section(strings).decode("latin-1")
-            for name, info, _, section, address, _ in _SYMBOL.iter_unpack(self._section(table)):
-                if section or info >> 4 != _WEAK:
-                    found[names[name : names.find("\0", name)]] = address if section else 0
-        return found
+        return {
+            name: address if section else 0
+            for name, info, section, address, _ in self._symbols()
+            if section or info >> 4 != _WEAK
+        }
+
+    def _symbols(self, *tables: str) -> Iterator[tuple[str, int, int, int, int]]:
+        for table in tables or _STRINGS_OF:
+            names = self._section(_STRINGS_OF[table]).decode("latin-1")
+            for name, info, _, section, address, size in _SYMBOL.iter_unpack(self._section(table)):
+                yield names[name : names.find("\0", name)], info, section, address, size
 
     def calls_any(self, addresses: Collection[int]) -> bool:
         """Whether the code holds a direct call of one of `addresses`."""
-        return any(callee in addresses for callee in self._callees())
+        return any(callee in addresses for _, callee in self.calls())
 
-    def _callees(self) -> Iterator[int]:
+    def calls(self) -> Iterator[tuple[int, int]]:
+        """The address of what may be a direct call, and of its callee. Nothing is disassembled, so
+        only a callee that is known to be a function proves it."""
         code = self._section(".text")
         base = self._sections[".text"]["sh_addr"] if code else 0
         if self._machine == "EM_X86_64":
             for call in re.finditer(rb"\xe8(?=(...[\x00-\x0f\xf0-\xff]))", code, re.DOTALL):
-                yield base + call.start() + 5 + int.from_bytes(call[1], "little", signed=True)
+                site = base + call.start()
+                yield site, site + 5 + int.from_bytes(call[1], "little", signed=True)
             return
         for index, (word,) in enumerate(struct.iter_unpack("<I", code[: len(code) & ~3])):
             if word >> 26 == 0b100101:
-                yield base + 4 * (index + (word & 0x1FFFFFF) - (word & 0x2000000))
+                site = base + 4 * index
+                yield site, site + 4 * ((word & 0x1FFFFFF) - (word & 0x2000000))
+
+    @cached_property
+    def functions(self) -> list[Function]:
+        """By address. An imported one is there as its stub, with no size."""
+        defined = (
+            Function(address, size, name)
+            for name, info, section, address, size in self._symbols()
+            if section and info & 15 == _FUNCTION
+        )
+        return sorted({*defined, *self._stubs()})
+
+    def _stubs(self) -> Iterator[Function]:
+        names = [symbol[0] for symbol in self._symbols(".dynsym")]
+        relocations = struct.iter_unpack("<QIIq", self._section(".rela.plt"))
+        by_slot = {slot: names[symbol] for slot, _, symbol, _ in relocations}
+        for section in filter(self._sections.__contains__, (".plt", ".plt.sec")):
+            base = self._sections[section]["sh_addr"]
+            for stub in _STUB.finditer(self._section(section)):
+                slot = base + stub.end() + int.from_bytes(stub[1], "little", signed=True)
+                if slot in by_slot:
+                    yield Function(base + stub.start(), 0, by_slot[slot])
+
+    def lines(self) -> Iterator[tuple[int, str, int]]:
+        """The line table's rows: an address, the base name of a file, and a line."""
+        if not self._section(".debug_line"):
+            return
+        dwarf = self._file.get_dwarf_info()
+        for program in filter(None, map(dwarf.line_program_for_CU, dwarf.iter_CUs())):
+            names = [os.path.basename(os.fsdecode(each.name)) for each in program["file_entry"]]
+            names = [""] * (program["version"] < 5) + names
+            for row in (entry.state for entry in program.get_entries()):
+                if row and row.line and not row.end_sequence and row.file < len(names):
+                    yield row.address, names[row.file], row.line
 
     def read(self, address: int, size: int) -> bytes:
         """Empty if the file holds nothing for `address`, as for a variable that starts as zero."""

@@ -10,6 +10,12 @@ DRAIN = "libsidecar-drain.so"
 SHIM = "libsidecar-shim.so"
 LIBFUZZER_WRAP = "libfuzzer_wrap.o"
 BUILD_TOOLS = "build_tools.o"
+HARNESS_MAIN = "harness_main.o"
+LIGHT = "libsidecar-light.a"
+TRACE = "libsidecar-trace.a"
+TAINT = "libsidecar-taint.a"
+TAINT_ABI = "taint_abi.txt"
+EXPORTS = "exports.list"
 
 
 def installed_file(name: str) -> str:

@@ -18,7 +18,7 @@ RUNTIME_SYMBOLS = {
 }
 
 
-def _words(names: str) -> list[tuple[str, type[c_uint32]]]:
+def words(names: str) -> list[tuple[str, type[c_uint32]]]:
     return [(name, c_uint32) for name in names.split()]
 
 
@@ -27,26 +27,26 @@ class Setup(Structure):
         ("harness", c_uint64),
         ("initialize", c_uint64),
         *((field, c_uint64) for field in RUNTIME_SYMBOLS),
-        *_words("style deferred late_start background keep_stderr stock_fork"),
+        *words("style deferred late_start background keep_stderr stock_fork search_fd"),
         ("input_path", c_char * 1024),
     ]
 
 
 class Request(Structure):
-    _fields_ = _words("count leaks thorough timeout_ms warmup_ms memory_mb slice_ms")
+    _fields_ = words("count leaks thorough timeout_ms warmup_ms memory_mb slice_ms")
 
 
 class Event(Structure):
-    _fields_ = _words("input first_input ending signal report_start report_end stack_end")
+    _fields_ = words("input first_input ending signal report_start report_end stack_end")
 
 
 class Shared(Structure):
     _fields_ = [
         ("setup", Setup),
         ("request", Request),
-        *_words("threads done event_count warmup_ms"),
+        *words("threads done event_count warmup_ms"),
         ("cpu_us", c_uint64),
-        *_words("current retired report_start"),
+        *words("current retired report_start"),
         ("ends", c_uint32 * MAX_BATCH_INPUTS),
         ("events", Event * MAX_BATCH_INPUTS),
     ]

@@ -1,11 +1,13 @@
 """sidecar bugs"""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
-from sidecar.cli.options import PATH, json_option
+from sidecar.cli.fleet import print_fleet_bugs, require_one, viewing
+from sidecar.cli.options import PATH, fleet_view_options, json_option
 from sidecar.cli.store import opened
 from sidecar.cli.terminal import console, plain, print_json, shown
 from sidecar.cli.views import bug_table, by_urgency
@@ -16,11 +18,25 @@ from sidecar.store.catalog import Catalog
 
 
 @click.command()
-@click.argument("out", type=PATH)
+@click.argument("out", type=PATH, required=False)
 @click.argument("bug_id", metavar="[ID]", required=False)
+@fleet_view_options
 @json_option
-def bugs(out: Path, bug_id: str | None, as_json: bool) -> None:
-    """List a campaign's bugs, or show one in full."""
+def bugs(
+    out: Path | None, bug_id: str | None, broker: str | None, campaign: str | None, as_json: bool
+) -> None:
+    """List a campaign's bugs, or show one in full. With --broker, a fleet's, without OUT."""
+    require_one(out, broker, campaign)
+    if broker is not None:
+        if out and bug_id is None and re.fullmatch("[0-9a-fA-F]+", str(out)) and not out.is_dir():
+            bug_id = str(out)
+        with viewing(broker, campaign) as view:
+            print_fleet_bugs(view, bug_id, as_json)
+    elif out:
+        _print_own(out, bug_id, as_json)
+
+
+def _print_own(out: Path, bug_id: str | None, as_json: bool) -> None:
     with opened(out) as (database, campaign):
         catalog = Catalog(database, campaign)
         found = by_urgency(catalog.bugs()) if bug_id is None else [catalog.bug(bug_id)]

@@ -11,13 +11,13 @@ from typing import Any
 
 import click
 
+from sidecar.checking.checker import inspect_builds
 from sidecar.cli.bugs import print_bug
 from sidecar.cli.options import PATH, WithTargetArguments, check_options, json_option
 from sidecar.cli.settings import settings_from
 from sidecar.cli.terminal import console, print_json, say, spinner
 from sidecar.cli.views import bug_table, by_urgency
 from sidecar.daemon import logs
-from sidecar.daemon.checker import inspect_builds
 from sidecar.daemon.lock import CampaignLock
 from sidecar.daemon.oneshot import OneShot, Outcome
 from sidecar.daemon.target import find_target

@@ -27,7 +27,9 @@ _COMMANDS = {
     "mute": "mute",
     "unmute": "mute",
     "report": "report",
+    "sites": "sites",
     "patch": "patch",
+    "worker": "worker",
     "service": "service",
 }
 

@@ -67,7 +67,16 @@ limit_options: Callable[[Any], Any] = _all_of(
     ),
 )
 
-check_options: Callable[[Any], Any] = _all_of(
+broker_option: Callable[[Any], Any] = _setting(
+    "--broker", "The Valkey or Redis server of a fleet.", metavar="URL"
+)
+
+fleet_view_options: Callable[[Any], Any] = _all_of(
+    broker_option,
+    click.option("--campaign", metavar="NAME", help="Only the fleet's boxes with this name."),
+)
+
+worker_options: Callable[[Any], Any] = _all_of(
     builds_option,
     _setting(
         "--jobs",
@@ -75,6 +84,11 @@ check_options: Callable[[Any], Any] = _all_of(
         type=int,
         metavar="N",
     ),
+    limit_options,
+)
+
+check_options: Callable[[Any], Any] = _all_of(
+    worker_options,
     _setting(
         "--leaks", "Which inputs get a leak check.", type=click.Choice(["off", "queue", "all"])
     ),
@@ -84,7 +98,6 @@ check_options: Callable[[Any], Any] = _all_of(
         multiple=True,
         metavar="PATTERN",
     ),
-    limit_options,
 )
 
 daemon_options: Callable[[Any], Any] = _all_of(
@@ -103,5 +116,17 @@ daemon_options: Callable[[Any], Any] = _all_of(
         "--metrics", "Serve Prometheus metrics, on loopback by default.", metavar="[HOST:]PORT"
     ),
     _setting("--on-new-bug", "Run this with each new bug as JSON on its input.", metavar="COMMAND"),
+    _setting("--trace", "Run a directed worker on this build.", type=PATH, metavar="BUILD"),
+    _setting("--taint", "Its DataFlowSanitizer build.", type=PATH, metavar="BUILD"),
+    _setting(
+        "--aim",
+        "Aim it here, and not at the sanitizers' checks. May be repeated.",
+        multiple=True,
+        metavar="FILE:LINE",
+    ),
+    _setting("--prune/--no-prune", "Aim only at cold, complex code (the default).", name="prune"),
+    _setting("--directed-cpu", "Its share, with its checks.", type=float, metavar="CORES"),
+    broker_option,
+    _setting("--campaign", "The name under which boxes share their work.", metavar="NAME"),
     click.option("--fail-on-bug", is_flag=True, help="Exit with 1 if a bug is open at the end."),
 )

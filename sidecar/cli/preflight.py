@@ -8,8 +8,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from sidecar.daemon.checker import inspect_builds
+from sidecar.checking.checker import inspect_builds
+from sidecar.daemon.director import check_directed
 from sidecar.daemon.hook import check_command
+from sidecar.fleet.address import Address
 from sidecar.ingest.afl_command import AflCommand
 from sidecar.ingest.launch import Launch, plan
 from sidecar.model.campaign import Campaign
@@ -32,6 +34,11 @@ def blaming(file: Path | None, key: str) -> Iterator[None]:
 def check_paths(settings: Settings, file: Path | None) -> None:
     with blaming(file, "builds"):
         inspect_builds(settings)
+    with blaming(file, "trace, taint or aim"):
+        check_directed(settings)
+    with blaming(file, "broker"):
+        if settings.broker:
+            Address(settings.broker)
     with blaming(file, "on_new_bug"):
         check_command(settings)
     for folder in settings.corpus:

@@ -16,6 +16,7 @@ from sidecar.cli.settings import settings_from
 from sidecar.cli.summary import print_summary
 from sidecar.cli.terminal import console, say
 from sidecar.daemon.client import Client, DaemonGone
+from sidecar.daemon.director import check_directed
 from sidecar.ingest.launch import fuzzer_environment, plan
 from sidecar.ingest.rings import SHM_FOLDER
 from sidecar.model.campaign import Campaign
@@ -54,6 +55,7 @@ def run(
             "artifact_prefix": launch.artifact_prefix,
         }
     )
+    check_directed(settings)
     campaign = Campaign.at(settings.out)
     client = Client(settings, launch.target)
     with contextlib.closing(client):
@@ -63,6 +65,8 @@ def run(
         if overruled := client.overruled():
             say(f"The running daemon keeps its own settings for: {', '.join(overruled)}.")
         environment = fuzzer_environment(launch, os.environ, client.welcome["dial"])
+        if settings.trace:  # in minutes; afl-fuzz would look for its finds once in twenty
+            environment.setdefault("AFL_SYNC_TIME", "1")
         keeper = _Keeper(client, campaign)
         ended = run_in_foreground(launch.words, environment, keeper.look)
 

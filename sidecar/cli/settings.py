@@ -77,6 +77,8 @@ def _located(key: str, value: Any, start: Path) -> Any:
     match key:
         case "builds":
             return tuple(_program(path, start) for path in value)
+        case "trace" | "taint":
+            return _program(value, start)
         case "corpus":
             return tuple((start / os.path.expanduser(path)).resolve() for path in value)
         case "out" | "record":
@@ -106,6 +108,8 @@ def _explain(problem: ErrorDetails, file: Path | None) -> str:
         return "No sanitizer build was given. Name one with -w, as in: -w ./target.asan"
     if kind == "extra_forbidden":
         return f"{file}: {_unknown_key(key, value)}"
+    if key == "broker":  # whose value may hold a password
+        return f"{file}: broker should be one URL, in quotes."
     why = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
     why = _PLAIN_WORDS.get(kind, why)
     if kind == "literal_error" and (near := _nearest(str(value), re.findall(r"'(\w+)'", why))):
@@ -129,7 +133,7 @@ def _unknown_key(key: str, value: object) -> str:
     spelled = key.replace("-", "_")
     if spelled in ("once", "fail_on_bug", "drain", "config", "dry_run"):
         return f"there is no key {key}. Give the flag --{spelled.replace('_', '-')} instead."
-    if spelled in ("no_spare", "no_reuse"):
+    if spelled in ("no_spare", "no_reuse", "no_prune"):
         return f"there is no key {key}. Write {spelled[3:]} = false."
     if near := _nearest(key, [*keys, *_ALSO_CALLED]):
         return f"there is no key {key}. Did you mean {_ALSO_CALLED.get(near, near)}?"

@@ -8,49 +8,70 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from sidecar.cli.terminal import plain
-from sidecar.model.crash import SEVERITIES, Bug
+from sidecar.model.crash import SEVERITIES, STATES, Bug, short_place
 from sidecar.model.text import counted, duration
+from sidecar.output.describe import bug_json, directed_summary
 
 _STYLES = {"high": "bold red", "medium": "yellow", "low": "cyan"}
-_STATES = ("open", "flaky", "muted", "fixed")
 
 
-def _table(*columns: Column) -> Table:
+def table_of(*columns: Column) -> Table:
     return Table(*columns, box=None, pad_edge=False, header_style="dim")
 
 
-def _left(title: str) -> Column:
+def left(title: str) -> Column:
     return Column(title, overflow="fold")
 
 
-def _whole(title: str) -> Column:
+def whole(title: str) -> Column:
     return Column(title, no_wrap=True)
 
 
-def _right(title: str) -> Column:
+def right(title: str) -> Column:
     return Column(title, justify="right", no_wrap=True)
 
 
 def by_urgency(bugs: Sequence[Bug]) -> list[Bug]:
     return sorted(
-        bugs, key=lambda bug: (_STATES.index(bug.state), SEVERITIES.index(bug.lead.severity))
+        bugs, key=lambda bug: (STATES.index(bug.state), SEVERITIES.index(bug.lead.severity))
     )
 
 
 def bug_table(bugs: Sequence[Bug]) -> Table:
+    return bug_rows(list(map(bug_json, bugs)))
+
+
+def bug_rows(bugs: Sequence[dict[str, Any]]) -> Table:
     """The state stands in place of the severity for a bug that is not open."""
-    table = _table(
-        _whole("id"), _whole("severity"), _whole("kind"), _left("where"), _right("count")
-    )
+    table = table_of(whole("id"), whole("severity"), whole("kind"), left("where"), right("count"))
     for bug in bugs:
-        severity = bug.lead.severity
+        severity, state = bug["severity"], bug["state"]
+        place = plain(short_place(bug["file"], bug["line"]), "dim")
         table.add_row(
-            plain(bug.id, "bold"),
-            plain(severity, _STYLES[severity]) if bug.state == "open" else plain(bug.state),
-            plain(bug.lead.kind),
-            Text(" ").join(filter(None, (plain(bug.function or ""), plain(bug.place, "dim")))),
-            f"{bug.count:,}",
-            style=None if bug.state in ("open", "flaky") else "dim",
+            plain(bug["id"], "bold"),
+            plain(severity, _STYLES[severity]) if state == "open" else plain(state),
+            plain(bug["kind"]),
+            Text(" ").join(filter(None, (plain(bug["function"] or ""), place))),
+            f"{bug['count']:,}",
+            style=None if state in ("open", "flaky") else "dim",
+        )
+    return table
+
+
+def shared_work(figures: dict[str, Any]) -> str:
+    return f"{counted(figures['skipped'], 'check')} saved, {figures['lent']:,} done by workers"
+
+
+def site_table(sites: Sequence[dict[str, Any]]) -> Table:
+    table = table_of(right("score"), left("function"), left("where"), left("sanitizers"))
+    for site in sites:
+        pruned = f" (pruned by {site['pruned_by']})" * bool(site["pruned_by"])
+        table.add_row(
+            f"{site['score']:,}",
+            plain(site["function"] or ""),
+            plain(short_place(site["file"], site["line"])),
+            " ".join(site["sanitizers"]) + pruned,
+            style="dim" if pruned else None,
         )
     return table
 
@@ -79,8 +100,8 @@ def _backlog(status: dict[str, Any]) -> str:
 
 
 def _fuzzer_table(fuzzers: Sequence[dict[str, Any]]) -> Table:
-    table = _table(
-        _left("fuzzer"), _whole("state"), _whole("tap"), _right("executions"), _right("per second")
+    table = table_of(
+        left("fuzzer"), whole("state"), whole("tap"), right("executions"), right("per second")
     )
     for fuzzer in fuzzers:
         executions = fuzzer["executions"]
@@ -96,7 +117,7 @@ def _fuzzer_table(fuzzers: Sequence[dict[str, Any]]) -> Table:
 
 def _build_table(builds: Sequence[dict[str, Any]]) -> Table:
     numbers = ("checks", "per second", "CPU each", "backlog", "timeouts", "memory")
-    table = _table(_left("build"), *map(_right, numbers))
+    table = table_of(left("build"), *map(right, numbers))
     for build in builds:
         each = build["cpu_seconds"] / build["checks"] * 1000 if build["checks"] else None
         table.add_row(
@@ -138,6 +159,13 @@ def _status_parts(
     if hidden := len(status["fuzzers"]) - len(fuzzers):
         yield Text(f"and {hidden} more", "dim")
     yield from ("", _build_table(status["builds"]))
+    for build in (each for each in status["builds"] if each["mode"]):
+        yield f"{build['name']} runs in {build['mode']} mode, with a {build['heap_gb']} GB heap"
+    if fleet := status["fleet"]:
+        reach = "" if fleet["connected"] else ", not connected"
+        yield from ("", plain(f"Fleet: {fleet['broker']}{reach}; {shared_work(fleet)}."))
+    if directed := status["directed"]:
+        yield from ("", directed_summary(directed))
     if bugs:
         yield from (
             "",

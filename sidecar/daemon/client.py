@@ -85,7 +85,7 @@ class Client:
         if self._started:
             self._started.poll()
         orders = {
-            "settings": self._settings.model_dump(),
+            "settings": self._settings.with_secrets(),
             "target": self._target and asdict(self._target),
         }
         # -P, or a folder named sidecar in the working directory would be taken for the package.

@@ -6,23 +6,28 @@ import traceback
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import structlog
 
+from sidecar.checking.workers import SLICE_SECONDS, Job, Pool, Result
 from sidecar.daemon.ledger import Ledger
-from sidecar.daemon.roster import Roster, Station
-from sidecar.daemon.workers import SLICE_SECONDS, Job, Pool, Result
+from sidecar.daemon.roster import Roster, Station, with_gear
 from sidecar.execution import room
 from sidecar.model.crash import Crash
-from sidecar.model.errors import BuildError
+from sidecar.model.errors import BuildError, Cancelled
 from sidecar.model.settings import Settings
 from sidecar.model.work import MAX_BATCH_INPUTS, Input, Lane
 from sidecar.selection.budget import Allowance, IdleMeter, usable_cores
-from sidecar.selection.policy import SAMPLE_CLASS, Appetite, next_lane
+from sidecar.selection.policy import SAMPLE_CLASS, Appetite, next_ids, next_lane
 from sidecar.store.database import Database
 from sidecar.store.owed import OwedLog
 
+if TYPE_CHECKING:
+    from sidecar.fleet.exchange import Exchange
+
 _BATCH_BYTES = 16 << 20
+_OLDEST_EVERY = 4  # jobs, so that the owed log is freed and nothing waits for ever
 
 log = structlog.get_logger()
 
@@ -33,6 +38,7 @@ class Dispatcher:
     ) -> None:
         self.settings = settings
         self.fuzzers = 0  # running on this machine
+        self.exchange: Exchange | None = None  # a fleet's, which owed jobs then go through
         self._database = database
         self._owed = OwedLog(database)
         self._roster = roster
@@ -40,6 +46,7 @@ class Dispatcher:
         self._pool = pool
         self._results: deque[Result] = deque()  # not yet stored
         self._clock = 0.0  # of turns
+        self._log_is_full = False
         self._cores = usable_cores()
 
         self._allowance, self._spare_allowance = Allowance(), Allowance()
@@ -49,11 +56,13 @@ class Dispatcher:
 
     @property
     def is_idle(self) -> bool:
-        return not self._pool.running and not self._results
+        return not (
+            self._pool.running or self._results or (self.exchange and self.exchange.parcels)
+        )
 
     def offer_spare(self, work: Sequence[tuple[int, Input]]) -> None:
         for station in self._roster:
-            if work and station.is_working:
+            if work and station.is_working and not self._roster.relief_for(station):
                 station.spare.add(work)
 
     def adjust(self, appetite: Appetite) -> Appetite:
@@ -64,7 +73,8 @@ class Dispatcher:
         )
         self._metered_at, self._spare_seconds = now, 0
         # By the build that has least left, so that a slow one does not starve a fast one.
-        queued = [len(s.spare) * s.seconds_each for s in self._roster if s.is_working]
+        takers = (s for s in self._roster if s.is_working and not self._roster.relief_for(s))
+        queued = [len(s.spare) * s.seconds_each for s in takers]
         return appetite.adjusted(
             has_idle_cpu=self._spare_cores > 0, queued_seconds=min(queued, default=9)
         )
@@ -74,12 +84,15 @@ class Dispatcher:
         self._allowance.accrue(self.settings.cpu or math.inf, max(now - self._accrued_at, 1e-6))
         self._spare_allowance.accrue(self._spare_cores, now - self._accrued_at)
         self._accrued_at = now
+        self._roster.credit_relieved()
+        held = self._owed.held()
+        if self.exchange:
+            self._fill(self.exchange, held, hurry)
         if not self._allowance:
             return
         limit = self.settings.jobs or max(math.ceil(self._cores) - self.fuzzers, 1)
         if self.settings.cpu:
             limit = min(limit, math.ceil(self.settings.cpu))
-        held = self._owed.held()
         while sum(not job.background for job in self._pool.running) < limit:
             if not (job := self._next_owed(held, hurry)):
                 break
@@ -87,13 +100,37 @@ class Dispatcher:
         while self._may_start_spare(limit) and not hurry and (job := self._next_spare()):
             self._pool.submit(job)
 
+    def _fill(self, exchange: "Exchange", held: dict[Lane, range], hurry: bool) -> None:
+        for parcel in list(exchange.parcels):
+            station = self._roster.station_of(parcel.job.checker)
+            if station and parcel.job.owed and not parcel.left:
+                record = replace(station.record, done=station.record.done.plus(parcel.job.owed))
+                with self._database.transaction():
+                    self._roster.store(record)
+                    self._database.count("skipped", parcel.skipped)
+                station.record = record
+            if not station or not station.runs or not parcel.left:
+                exchange.drop(parcel)
+        for station in self._in_turn():
+            assert station.checker
+            while exchange.has_room(station.checker):
+                if not (job := self._owed_for(station, held, hurry)) or not job.owed:
+                    break
+                exchange.accept(job, self._owed.patterns(job.owed))
+
+    def _job(self, station: Station, inputs: Sequence[Input], leaks: bool) -> Job:
+        assert station.checker
+        stock = self._roster.stock if station.build.light else None
+        return Job(station.checker, inputs, leaks, stock=stock)
+
     def _may_start_spare(self, limit: int) -> bool:
         running = self._pool.running
         spare = sum(job.background for job in running)
         return bool(self._spare_allowance) and len(running) < limit and spare < self._spare_cores
 
     def _under_way(self, station: Station) -> list[Job]:
-        jobs = (*self._pool.running, *(result.job for result in self._results))
+        away = (parcel.job for parcel in self.exchange.parcels) if self.exchange else ()
+        jobs = (*self._pool.running, *(result.job for result in self._results), *away)
         return [job for job in jobs if job.checker is station.checker]
 
     def _in_turn(self) -> list[Station]:
@@ -105,10 +142,11 @@ class Dispatcher:
 
     def _next_owed(self, held: dict[Lane, range], hurry: bool) -> Job | None:
         for station in self._in_turn():
-            if job := self._replay_for(station) or self._owed_for(station, held, hurry):
+            job = self._replay_for(station)
+            if job or (not self.exchange and (job := self._owed_for(station, held, hurry))):
                 self._clock = station.served
                 return job
-        return None
+        return self.exchange.next_job() if self.exchange else None
 
     def _replay_for(self, station: Station) -> Job | None:
         assert station.checker
@@ -123,23 +161,27 @@ class Dispatcher:
         return min(math.ceil(SLICE_SECONDS / station.seconds_each), MAX_BATCH_INPUTS)
 
     def _owed_for(self, station: Station, held: dict[Lane, range], hurry: bool) -> Job | None:
-        assert station.checker
         taken = station.record.done.plus(
             *(job.owed for job in self._under_way(station) if job.owed)
         )
         size = self._batch_size(station)
         # A hopeless build still gets the saved inputs, any of which may show that it works.
-        lanes = [Lane.SAVED] if station.is_hopeless else list(Lane)
+        only_saved = station.is_hopeless or self._roster.relief_for(station)
+        lanes = [Lane.SAVED] if only_saved else list(Lane)
         waiting, now = {lane: taken.missing(held[lane]) for lane in lanes}, time.monotonic()
         rested = {lane: now - station.emptied_at.get(lane, -math.inf) for lane in Lane}
         if (lane := next_lane(waiting, rested, size, hurry=hurry)) is None:
             return None
-        ids = taken.first_gap(held[lane])
-        inputs = self._owed.read(ids[:size], _BATCH_BYTES)
+        station.jobs += 1
+        # The first inputs show whether a build works, and a client waits for the old ones.
+        in_order = hurry or self._log_is_full or not station.record.has_run_clean
+        newest = not in_order and station.jobs % _OLDEST_EVERY > 0
+        ids = next_ids(taken, held[lane], size, newest=newest)
+        inputs = self._owed.read(ids, _BATCH_BYTES)
         if len(inputs) == waiting[lane]:
             station.emptied_at[lane] = now
         leaks = self.settings.leaks == "all" or lane is Lane.SAVED
-        return Job(station.checker, inputs, leaks, owed=ids[: len(inputs)])
+        return replace(self._job(station, inputs, leaks), owed=ids[: len(inputs)])
 
     def _next_spare(self) -> Job | None:
         ready = [s for s in self._in_turn() if s.spare and s.is_working]
@@ -148,9 +190,10 @@ class Dispatcher:
         station = min(ready, key=lambda s: s.spare_served)
         for each in self._roster:
             each.spare_served = max(each.spare_served, station.spare_served)
-        assert station.checker
         classes, inputs = zip(*station.spare.take(self._batch_size(station)), strict=True)
-        return Job(station.checker, inputs, self.settings.leaks == "all", spare_classes=classes)
+        return replace(
+            self._job(station, inputs, self.settings.leaks == "all"), spare_classes=classes
+        )
 
     def collect(self, results: Sequence[Result]) -> bool:
         """Returns whether there may be files to write. A result that cannot be stored is kept.
@@ -162,15 +205,22 @@ class Dispatcher:
                 result.checked.cpu_seconds if result.job.background else result.seconds
             )
             self._results.append(result)
+        self._results += self.exchange.step() if self.exchange else ()
         found = False
         while self._results:
             result = self._results[0]
-            if station := self._roster.station_of(result.job.checker):
+            station, stock = self._roster.station_of(result.job.checker), result.job.stock
+            if station and (not stock or self._roster.station_of(stock)):
                 self._take(station, result)
+            else:
+                result.error = Cancelled()
             self._results.popleft()
+            if self.exchange and result.job.lot:
+                self.exchange.booked(result)
             if station and result.checked.done:
                 self._roster.judge(station)
-            found |= bool(result.checked.crashes or result.checked.stalls or result.job.replay)
+            found |= any(checked.crashes or checked.stalls for _, checked in result.findings)
+            found |= bool(result.job.replay)
             if isinstance(result.error, OSError):
                 raise result.error
         return found
@@ -197,7 +247,8 @@ class Dispatcher:
             self._roster.set_broken(station, f"An internal error ({error!r}); please report it.")
 
     def _take_checks(self, station: Station, result: Result) -> None:
-        job, checked, record = result.job, result.checked, station.record
+        job, checked = result.job, result.checked
+        record = with_gear(station.record, job.checker)
         record = replace(
             record,
             done=record.done.plus(job.owed[: checked.done]) if job.owed else record.done,
@@ -208,8 +259,11 @@ class Dispatcher:
             has_run_clean=record.has_run_clean or checked.clean > 0,
         )
         with self._database.transaction():
-            self._credit(job, self._ledger.record(job.checker.witness, checked))
+            for witness, found in result.findings:
+                self._credit(job, self._ledger.record(witness, found))
             self._roster.store(record)
+            if result.by_worker:
+                self._database.count("lent", checked.done)
         station.record = record
 
         # A background job's own time includes its waits for a CPU.
@@ -235,6 +289,7 @@ class Dispatcher:
 
     def free_log(self, *, full: bool) -> None:
         """Free what every build has passed. When the log is full, suspended ones do not count."""
+        self._log_is_full = full
         holders = [s for s in self._roster if s.is_working or not full]
         for lane, ids in self._owed.held().items():
             passed = min((s.record.done.first_gap(ids).start for s in holders), default=ids.start)

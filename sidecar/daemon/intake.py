@@ -15,7 +15,7 @@ from sidecar.ingest.rings import Buffer, Ring, Rings
 from sidecar.model.campaign import Campaign
 from sidecar.model.settings import Settings
 from sidecar.model.work import Input, Lane
-from sidecar.selection.policy import Appetite, sort_executions
+from sidecar.selection.policy import Appetite, fleet_keys, sort_executions
 from sidecar.selection.seen import SeenPatterns
 from sidecar.store.database import Database
 from sidecar.store.owed import OwedLog
@@ -159,8 +159,10 @@ class Intake:
                     self._database.count("refused", sum(len(work.owed.pop(x)) for x in lanes))
                 else:
                     self._database.count("patterns", work.patterns)
+                shared = self.settings.broker and not check_all
+                keys = fleet_keys(executions, ring.binary_id) if shared else None
                 for lane, inputs in work.owed.items():
-                    self._owed.append(lane, inputs)
+                    self._owed.append(lane, inputs, [keys[x.data] for x in inputs] if keys else ())
         if self._recorder:
             self._recorder.add(executions, ring.instance, ring.binary_id)
         ring.commit(None if self.refusing else seen.table, self._buffer)

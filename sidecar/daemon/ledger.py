@@ -2,11 +2,12 @@
 
 import time
 from collections import defaultdict
+from collections.abc import Callable
 
 import structlog
 
 from sidecar.model.campaign import Campaign
-from sidecar.model.crash import Crash, Stall
+from sidecar.model.crash import Crash, Signature, Stall
 from sidecar.model.settings import LIMITS, Settings
 from sidecar.model.work import Input, Lane
 from sidecar.output.evidence import write_evidence
@@ -30,10 +31,11 @@ class Ledger:
         self._started: float = database.fact("started") or time.time()
         database.set_fact("started", self._started)
         self.artifact_prefixes: set[str] = set()  # libFuzzer's
+        self.agreed_id: Callable[[Signature], str | None] = lambda _: None  # a fleet's
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
-        self.writer = BugWriter(self._database, settings.suppresses)
+        self.writer = BugWriter(self._database, settings.suppresses, lambda s: self.agreed_id(s))
         self._database.set_fact("limits", settings.model_dump(include=set(LIMITS)))
         self.artifact_prefixes.update(filter(None, [settings.artifact_prefix]))
 

@@ -52,7 +52,7 @@ class Monitor:
         self._published: dict[str, Any] = {}
         self._written: dict[str, tuple[float, object]] = {}  # when, and of what figures
         self._warned: set[str] = set()
-        self.refused_reload: str | None = None  # why
+        self.troubles: dict[str, str | None] = {}  # warnings that other parts set, and log
         self._has_symbolizer = find_symbolizer() is not None
 
     def update(self, *, leaving: bool = False) -> None:
@@ -139,9 +139,7 @@ class Monitor:
             if warning not in self._warned:
                 log.warning(warning)
         self._warned = set(found)
-        if self.refused_reload:
-            found.insert(0, f"The last reload was refused: {self.refused_reload}")
-        return found
+        return [*filter(None, self.troubles.values()), *found]
 
     def _is_due(self, what: str, figures: object, if_changed: float, anyway: float) -> bool:
         when, before = self._written.get(what, (-1e9, None))

@@ -8,17 +8,19 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from sidecar.daemon.checker import Checker, name_builds
+from sidecar.checking.checker import Checker, name_builds, stock_asan
+from sidecar.checking.workers import Job, Pool, Result
 from sidecar.daemon.ledger import Ledger
-from sidecar.daemon.workers import Job, Pool, Result
 from sidecar.model.build import Build, Style, Target
 from sidecar.model.campaign import Campaign
 from sidecar.model.settings import Settings
 from sidecar.model.work import MAX_BATCH_INPUTS, Input
 from sidecar.output.instance import write_setup, write_stats
 from sidecar.selection.budget import usable_cores
+from sidecar.store.bugs import Witness
 from sidecar.store.database import Database
 from sidecar.store.progress import BuildRecord, Progress
+from sidecar.triage.examiner import Checked
 
 _CHUNK_BYTES = 16 << 20
 _SOURCES_KEPT = 1000
@@ -110,12 +112,15 @@ class OneShot:
     ) -> None:
         limit = self._settings.jobs or math.ceil(usable_cores())
         waiting: deque[Job] = deque()
-        checks = 0
+        checks, stock = 0, stock_asan(checkers)
         while True:
             while len(pool.running) < limit:
                 for chunk in itertools.islice(chunks, 0 if waiting else 1):
                     self._outcome.inputs += len(chunk)
-                    waiting += (Job(checker, chunk, leaks=True) for checker in checkers)
+                    waiting += (
+                        Job(each, chunk, leaks=True, stock=stock if each.build.light else None)
+                        for each in checkers
+                    )
                 if not waiting:
                     break
                 pool.submit(waiting.popleft())
@@ -132,7 +137,14 @@ class OneShot:
     def _take(self, result: Result) -> None:
         if result.error:
             raise result.error
-        witness, checked, outcome = result.job.checker.witness, result.checked, self._outcome
+        for witness, checked in result.findings:
+            self._book(witness, checked)
+        if switch := result.job.checker.recipe.switch:
+            record = self._progress.builds()[result.job.checker.build.name]
+            self._progress.put_build(replace(record, **switch.gear._asdict()))
+
+    def _book(self, witness: Witness, checked: Checked) -> None:
+        outcome = self._outcome
         with self._database.transaction():
             by_bug = self.ledger.record(witness, checked)
             record = self._progress.builds()[witness.name]

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from sidecar.daemon.checker import Checker
+from sidecar.checking.checker import Checker
 from sidecar.daemon.target import stored_target
 from sidecar.execution.builds import inspect_build
 from sidecar.execution.runner import BuildRunner

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import structlog
 
-from sidecar.daemon.checker import Checker, name_builds
+from sidecar.checking.checker import Checker, name_builds, stock_asan
 from sidecar.daemon.ledger import Ledger
 from sidecar.execution.builds import inspect_build
 from sidecar.execution.runner import BuildRunner
@@ -47,6 +47,7 @@ class Station:
     spare_served: float = 0
     emptied_at: dict[Lane, float] = field(default_factory=dict)
     checks: int = 0  # by this checker
+    jobs: int = 0  # owed
 
     @property
     def runs(self) -> bool:
@@ -62,6 +63,11 @@ class Station:
 
     def backlog(self, held: dict[Lane, range]) -> int:
         return sum(self.record.done.missing(ids) for ids in held.values())
+
+
+def with_gear(record: BuildRecord, checker: Checker) -> BuildRecord:
+    switch = checker.recipe.switch
+    return replace(record, **switch.gear._asdict()) if switch else record
 
 
 class Roster:
@@ -83,6 +89,25 @@ class Roster:
         """None if the build has since been replaced."""
         station = self._stations.get(checker.build.name)
         return station if station and station.checker is checker and checker.is_current else None
+
+    @property
+    def stock(self) -> Checker | None:
+        return stock_asan(s.checker for s in self if s.checker and s.is_working)
+
+    def relief_for(self, station: Station) -> Station | None:
+        """The light build that takes the patterns and the spare work off a stock ASan build."""
+        if station.checker is None or station.checker is not self.stock:
+            return None
+        return next((each for each in self if each.build.light and each.is_working), None)
+
+    def credit_relieved(self) -> None:
+        """So that the stock build goes on from there, should the light one be suspended."""
+        for station in self:
+            if light := self.relief_for(station):
+                first = lane_start(Lane.RARE)
+                passed = (range(max(low, first), high) for low, high in light.record.done.ranges)
+                if (done := station.record.done.plus(*passed)) != station.record.done:
+                    self._save(station, replace(station.record, done=done))
 
     def configure(self, builds: Sequence[Build], target: Target | None, settings: Settings) -> None:
         """Without a target, only the builds that need no arguments can work."""
@@ -135,6 +160,7 @@ class Roster:
             )
             station.spare.clear()
         record = replace(record, command=checker.witness.command, suspended=None)
+        record = with_gear(record, checker)
         write_setup(self._ledger.tree, self._campaign.instance(build.name), record)
         self._save(station, record)
         if station.checker:

@@ -8,10 +8,13 @@ import signal
 import sqlite3
 import time
 from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import structlog
 
-from sidecar.daemon.checker import inspect_builds
+from sidecar.checking.checker import Checker, inspect_builds
+from sidecar.checking.workers import Pool
+from sidecar.daemon.director import Director
 from sidecar.daemon.dispatch import Dispatcher
 from sidecar.daemon.intake import Intake
 from sidecar.daemon.ledger import Ledger
@@ -21,8 +24,9 @@ from sidecar.daemon.outlets import Outlets
 from sidecar.daemon.reception import Reception
 from sidecar.daemon.roster import Roster
 from sidecar.daemon.settlement import Settlement
+from sidecar.daemon.status import read_status
 from sidecar.daemon.target import find_target, store_target
-from sidecar.daemon.workers import Pool
+from sidecar.fleet.address import Address
 from sidecar.ingest.instances import instances
 from sidecar.model.build import Target
 from sidecar.model.campaign import Campaign
@@ -31,9 +35,12 @@ from sidecar.model.settings import LIMITS, Settings
 from sidecar.store.database import Database, damaged
 from sidecar.store.owed import OwedLog
 
+if TYPE_CHECKING:
+    from sidecar.fleet.member import Member
+
 _TROUBLE_PAUSE_SECONDS = 1
 _TROUBLE_OVER_SECONDS = 10
-_FIXED_AT_START = ("out", "record")
+_FIXED_AT_START = ("out", "record", "broker", "campaign")
 _OF_THE_ROSTER = ("builds", "args", "leaks", *LIMITS)
 
 log = structlog.get_logger()
@@ -63,6 +70,7 @@ class Daemon:
         self._troubled_at: float | None = None
         self._reload_asked = False
         self._for_clients = for_clients
+        self._once = False
 
     def __enter__(self) -> "Daemon":
         with contextlib.ExitStack() as stack:
@@ -111,8 +119,10 @@ class Daemon:
 
         self._pool = Pool(campaign.scratch)
         self._dispatcher = Dispatcher(database, self._roster, self._ledger, self._pool, settings)
-        stack.callback(self._quietly, self._finish)
         self._selector = stack.enter_context(selectors.DefaultSelector())
+        self._member = self._join_fleet(stack)
+        stack.callback(self._quietly, self._finish)
+        self._director = stack.enter_context(contextlib.closing(Director()))
         self._selector.register(self._pool.wakeup, selectors.EVENT_READ, lambda: None)
         self._reception = Reception(
             *(campaign, self._selector, self._intake, self._roster, self._ledger),
@@ -126,10 +136,37 @@ class Daemon:
             _Every(0.4, self._discover),
             _Every(0.5, self._adjust),
             _Every(1, self._keep_house),
+            _Every(2, self._tell_fleet),
             _Every(5, self._count_untapped),
             _Every(5, self._outlets.tell_systemd),
         ]
         self._untapped = 0
+
+    def _join_fleet(self, stack: contextlib.ExitStack) -> "Member | None":
+        if not self._settings.broker:
+            self._database.set_fact("fleet", None)
+            return None
+        Address(self._settings.broker)
+        from sidecar.fleet.member import Member  # now that its library is known to be there
+
+        member = Member(self._database, self._campaign, self._settings)
+        stack.callback(member.close)
+        self._selector.register(member.link.wakeup, selectors.EVENT_READ, member.woken)
+        self._dispatcher.exchange = member.exchange
+        self._pool.on_faults, self._ledger.agreed_id = member.link.name, member.link.id_of
+        member.start(self._status, self._checkers())
+        return member
+
+    def _status(self) -> dict[str, Any]:
+        return read_status(self._database, self._campaign)
+
+    def _checkers(self) -> list[Checker]:
+        return [station.checker for station in self._roster if station.checker]
+
+    def _tell_fleet(self) -> None:
+        if self._member:
+            self._member.tell(self._status, self._checkers())
+            self._monitor.troubles["fleet"] = self._member.link.trouble
 
     def _clear_scratch(self) -> None:
         if self._lock.is_in_place():
@@ -165,6 +202,7 @@ class Daemon:
                 f"{self._campaign.out} has no afl-fuzz instance to take the target's arguments "
                 "from. Check the path, or give them after `--`."
             )
+        self._once = once
         settlement = self._settlement() if once else None
         pause, systemd = 0.0, self._outlets.systemd
         systemd.ready()
@@ -189,10 +227,10 @@ class Daemon:
         self._outlets.systemd.reloading()
         try:
             changed = self._take_settings(reread())
-            self._monitor.refused_reload = None
+            self._monitor.troubles["reload"] = None
             log.info("settings reloaded", changed=", ".join(changed) or "none")
         except SetupError as error:
-            self._monitor.refused_reload = str(error)
+            self._monitor.troubles["reload"] = f"The last reload was refused: {error}"
             log.error(f"the old settings stay: {error}")
         except BaseException:
             self._reload_asked = True  # the disk's fault, and not the settings'
@@ -275,12 +313,18 @@ class Daemon:
         self._dispatcher.fuzzers = live + self._untapped
         self._learn_target()
         self._roster.notice_changes()
+        self._direct()
         self._dispatcher.free_log(full=self._intake.refusing)
         self._publish()  # also what another process changed, such as an unmuted bug
         self._monitor.update()
         if self._troubled_at and time.monotonic() - self._troubled_at > _TROUBLE_OVER_SECONDS:
             self._troubled_at = None
             log.info("writing works again")
+
+    def _direct(self) -> None:
+        knows_target = self._checkers() and not self._once
+        self._director.tend(self._settings, (self._target or Target()) if knows_target else None)
+        self._monitor.troubles["directed"] = self._director.trouble
 
     def _learn_target(self) -> None:
         """What an ended instance says holds only until one is seen fuzzing."""
@@ -327,5 +371,6 @@ class Daemon:
         self._dispatcher.free_log(full=False)
         self._publish()
         self._monitor.update(leaving=True)
+        self._tell_fleet()
         self._outlets.hook.finish()
         log.info("daemon stopped")

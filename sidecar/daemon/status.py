@@ -10,6 +10,7 @@ from sidecar.ingest.instances import Instance, instances
 from sidecar.ingest.retap import tapped_commands
 from sidecar.model.build import Target
 from sidecar.model.campaign import Campaign
+from sidecar.model.crash import STATES
 from sidecar.model.text import counted
 from sidecar.output.describe import shell_line, shell_word
 from sidecar.store.catalog import Catalog
@@ -31,7 +32,8 @@ def read_status(database: Database, campaign: Campaign) -> Json:
         records = [record for record in progress.builds().values() if record.active]
         catalog = Catalog(database, campaign)
         states, (sampled, missed) = catalog.states(), catalog.sampled_crashes()
-        target = stored_target(database)
+        target, directed = stored_target(database), database.fact("directed")
+        fleet = database.fact("fleet")
 
     builds = [
         {
@@ -47,6 +49,8 @@ def read_status(database: Database, campaign: Campaign) -> Json:
             "timeouts": counters.get(f"timeout.{record.name}", 0),
             "out_of_memory": counters.get(f"out-of-memory.{record.name}", 0),
             "suspended": record.suspended,
+            "mode": record.mode,
+            "heap_gb": record.heap_gb,
         }
         for record in records
     ]
@@ -67,13 +71,18 @@ def read_status(database: Database, campaign: Campaign) -> Json:
         "sample_crashes": sampled,
         "sample_missed": round(missed / sampled, 4) if sampled else None,
         "bugs": sum(states.values()),
-        "bugs_by_state": {
-            state: states.get(state, 0) for state in ("open", "flaky", "muted", "fixed")
-        },
+        "bugs_by_state": {state: states.get(state, 0) for state in STATES},
         "fuzzers": list(_fuzzers(campaign, taps, records, target, live.get("fuzzers"))),
         "builds": builds,
+        "directed": directed,
+        "fleet": fleet
+        and fleet
+        | {key: counters.get(key, 0) for key in ("skipped", "lent")}
+        | ({} if pid is not None else {"connected": False, "worker_jobs": 0}),
     }
     status["warnings"] = [*_warnings(status), *live.get("warnings", ())]
+    if directed and (warning := directed.pop("warning")):
+        status["warnings"].append(warning)
     if not room.has_room(campaign.home, room.FOR_LOGGING):  # which a daemon may fail to store
         status["warnings"].insert(0, "The disk is nearly full, so new work waits. Make room on it.")
     if bug := database.fact("hook_failed_for"):

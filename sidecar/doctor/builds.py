@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sidecar.bindings.elf import Elf
-from sidecar.daemon.checker import Checker
+from sidecar.checking.checker import Checker
 from sidecar.doctor.finding import Finding, blocker, fine, warning
 from sidecar.execution.builds import inspect_build
 from sidecar.execution.libraries import foreign_libraries
@@ -47,6 +47,7 @@ def examine_build(path: Path, target: Target, settings: Settings) -> list[Findin
 
 def _kind(build: Build) -> Finding:
     names = "+".join(_NAMES[name] for name in build.sanitizers) + " with traps" * build.traps
+    names += " with the light runtime" * build.light
     return fine("build", f"{names}; {_STYLES[build.style]}.")
 
 

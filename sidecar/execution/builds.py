@@ -29,11 +29,11 @@ def inspect_build(given: Path, *, reuse: bool = True) -> Build:
     return build
 
 
-def inspect_binary(given: Path, *, reuse: bool = True) -> Build:
-    """Like inspect_build, but takes a plain build too."""
+def inspect_binary(given: Path, *, reuse: bool = True, flag: str = "-w") -> Build:
+    """Like inspect_build, but takes a plain build too. `flag` is where the user named it."""
     path = locate(given)
     stamp = file_stamp(path)
-    elf = _open(given, path)
+    elf = _open(given, path, flag)
     symbols = elf.symbols
     sanitizers = _sanitizers(elf)
     if not sanitizers and "__tsan_init" in symbols:
@@ -47,9 +47,10 @@ def inspect_binary(given: Path, *, reuse: bool = True) -> Build:
     style = Style.HARNESS if harness and reuse else Style.MAIN
     if loops:
         style = Style.LOOP if reuse else Style.MAIN
+    light = "__sidecar_light_v1" in symbols
     return Build(
         path=path,
-        name=sanitizers[0] if sanitizers else "plain",
+        name="light" if light else next(iter(sanitizers), "plain"),
         sanitizers=sanitizers,
         fingerprint=xxhash.xxh3_64_hexdigest(elf.content),
         stamp=stamp,
@@ -64,6 +65,7 @@ def inspect_binary(given: Path, *, reuse: bool = True) -> Build:
         debug_info=elf.has_debug_info,
         shared_input=driver is Driver.OWN and _takes_shared_input(elf),
         libraries=elf.libraries,
+        light=light,
     )
 
 
@@ -73,11 +75,12 @@ def runtime_addresses(build: Build) -> dict[str, int]:
     return {field: symbols.get(name, 0) for field, name in shim.RUNTIME_SYMBOLS.items()}
 
 
-def _open(given: Path, path: Path) -> Elf:
+def _open(given: Path, path: Path, flag: str = "-w") -> Elf:
+    remedy = f"Give {flag} the path of a {'sanitizer' if flag == '-w' else flag[2:]} build."
     if not path.exists():
-        raise BuildError(f"{given} does not exist.", "Give -w the path of a sanitizer build.")
+        raise BuildError(f"{given} does not exist.", remedy)
     if not path.is_file():
-        raise BuildError(f"{given} is not a file.", "Give -w the path of a sanitizer build.")
+        raise BuildError(f"{given} is not a file.", remedy)
     if not os.access(path, os.X_OK):
         raise BuildError(f"{given} is not executable.", f"Run: chmod +x {given}")
     try:

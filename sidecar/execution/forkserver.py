@@ -55,7 +55,7 @@ class Launch:
     randomize: bool
 
 
-def _sealed_memory(name: str, size: int) -> int:
+def sealed_memory(name: str, size: int) -> int:
     fd = os.memfd_create(name, os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
     os.ftruncate(fd, size)
     fcntl.fcntl(fd, fcntl.F_ADD_SEALS, fcntl.F_SEAL_GROW | fcntl.F_SEAL_SHRINK)
@@ -70,8 +70,8 @@ class Forkserver:
         self._stderr = b""
         self._ready = False
         self._control, theirs = socket.socketpair()
-        self._reports = _sealed_memory("sidecar-reports", shim.REPORT_BYTES)
-        memory = _sealed_memory("sidecar-batch", ctypes.sizeof(shim.Shared) + MAX_INPUT_BYTES)
+        self._reports = sealed_memory("sidecar-reports", shim.REPORT_BYTES)
+        memory = sealed_memory("sidecar-batch", ctypes.sizeof(shim.Shared) + MAX_INPUT_BYTES)
         stdin = os.memfd_create("sidecar-input")
         try:
             self._memory = mmap.mmap(memory, 0)
@@ -83,6 +83,7 @@ class Forkserver:
                 launch.directory,
                 stdin=stdin,
                 channels=(theirs.fileno(), memory, self._reports),
+                also_passed=[fd] if (fd := launch.setup.search_fd) else [],
                 background=bool(launch.setup.background),
                 randomize=launch.randomize,
             )

@@ -66,12 +66,13 @@ def spawn(
     *,
     stdin: int,
     channels: tuple[int, int, int],
+    also_passed: Sequence[int],
     background: bool,
     randomize: bool,
 ) -> Server:
     shim = installed_file(SHIM)
     with contextlib.ExitStack() as stack:
-        passed = list(channels)
+        passed = [*channels, *also_passed]
         if " " in shim or ":" in shim:  # LD_PRELOAD has no way to quote them
             passed.append(stack.enter_context(open(shim, "rb")).fileno())
             shim = f"/proc/self/fd/{passed[-1]}"

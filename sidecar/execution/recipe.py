@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from sidecar.execution import options
 from sidecar.execution.builds import runtime_addresses
 from sidecar.execution.forkserver import Launch
 from sidecar.execution.process import base_environment
+from sidecar.execution.switching import Switch
 from sidecar.model.build import INPUT_MARK, Build, Driver, Style, Target
 from sidecar.model.errors import BuildError
 from sidecar.model.settings import Settings
@@ -32,6 +34,12 @@ class Recipe:
     randomize: bool = True
     late_start: bool = False
     warmup_ms: int | None = None
+    search_fd: int = 0  # of a trace or taint build
+    switch: Switch | None = None  # of a light build
+
+    def __post_init__(self) -> None:
+        if self.build.light and not self.switch:
+            self.switch = Switch.from_environment(os.environ)
 
     @property
     def leaks(self) -> bool:
@@ -48,7 +56,9 @@ class Recipe:
         target = replace(self.target, args=self.build.arguments(self.target))
         return replace(self, build=replace(self.build, style=Style.MAIN), target=target)
 
-    def launch(self, directory: Path, *, detailed: bool, background: bool) -> Launch:
+    def launch(
+        self, directory: Path, variables: Mapping[str, str], *, detailed: bool, background: bool
+    ) -> Launch:
         build, target = self.build, self.target
         input_path = directory / target.input_name
         arguments = build.arguments(target)
@@ -63,7 +73,8 @@ class Recipe:
         return Launch(
             command=[str(build.path), *(w.replace(INPUT_MARK, str(input_path)) for w in arguments)],
             environment=base_environment(build, os.environ)
-            | options.for_checks(os.environ, leaks=self.leaks, detailed=detailed),
+            | options.for_checks(os.environ, leaks=self.leaks, detailed=detailed)
+            | dict(variables),
             directory=directory,
             setup=shim.Setup(
                 harness=build.harness,
@@ -74,6 +85,7 @@ class Recipe:
                 background=background,
                 keep_stderr=detailed,
                 stock_fork=self.stock_fork,
+                search_fd=self.search_fd,
                 input_path=os.fsencode(input_path) if by_file else b"",
                 **self._runtime_addresses,
             ),

@@ -8,12 +8,14 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from sidecar.bindings import shim
 from sidecar.execution import room
 from sidecar.execution.forkserver import Cancel, Forkserver, ServerGone
 from sidecar.execution.recipe import Recipe
 from sidecar.execution.scratch import remove, sweep
+from sidecar.execution.switching import Gear
 from sidecar.model.build import Build, Style
 from sidecar.model.errors import BuildError
 from sidecar.model.text import printable
@@ -23,6 +25,13 @@ _ALONE_TIME_FACTOR = 2
 _DETAILED_TIME_FACTOR = 10  # the slow unwinder runs at every allocation
 _SERVER_DEATHS = 3  # in a row, before the input under way is blamed
 _BY_HAND = "Check that it runs by hand."
+
+
+class _Way(NamedTuple):
+    """What a forkserver is started for."""
+
+    detailed: bool
+    gear: Gear | None = None
 
 
 class BuildRunner:
@@ -42,7 +51,7 @@ class BuildRunner:
         self._cancel = cancel
         self._background = background
         self._directory: Path | None = None
-        self._servers: dict[bool, Forkserver] = {}  # by whether its reports are detailed
+        self._servers: dict[_Way, Forkserver] = {}
         self._kept: set[str] = set()
         self._style = recipe.build.style  # of its servers
 
@@ -60,8 +69,12 @@ class BuildRunner:
             self._directory = None
 
     def start(self) -> None:
-        if False not in self._servers:
-            self._servers[False] = self._start(detailed=False)
+        if (way := self._usual_way) not in self._servers:
+            self._servers[way] = self._start(way)
+
+    @property
+    def _usual_way(self) -> _Way:
+        return _Way(False, self._recipe.switch.gear if self._recipe.switch else None)
 
     def run(self, inputs: Sequence[bytes], *, leaks: bool, slice_ms: int) -> Ran:
         self._follow_style()
@@ -72,6 +85,7 @@ class BuildRunner:
     def run_alone(self, data: bytes, *, leaks: bool, detailed: bool) -> Failure | None:
         request = self._request(leaks, _DETAILED_TIME_FACTOR if detailed else _ALONE_TIME_FACTOR)
         request.thorough = True
+        detailed |= self._recipe.build.light  # whose other server has another nonce for its tokens
         return next(iter(self._run([data], request, detailed=detailed).failures), None)
 
     def needs_main(self, data: bytes, *, leaks: bool) -> bool:
@@ -106,15 +120,26 @@ class BuildRunner:
         settings = self._recipe.settings
         request = shim.Request(timeout_ms=settings.startup_timeout, memory_mb=settings.memory)
         self._run([b"\n"], request, detailed=False)
-        server = self._servers.get(False)
+        server = self._servers.get(self._usual_way)
         return server.warmup_ms if server and server.warmup_ms <= settings.startup_timeout else 0
 
     def _run(self, inputs: Sequence[bytes], request: shim.Request, *, detailed: bool) -> Ran:
+        if not (switch := self._recipe.switch):
+            return self._run_in(_Way(detailed), inputs, request)
+        for way in [w for w in self._servers if w.gear and w.gear.heap_gb < switch.gear.heap_gb]:
+            self._servers.pop(way).close()
+        return switch.run(
+            lambda gear, some: self._run_in(_Way(detailed, gear), some, request),
+            inputs,
+            may_sample=request.slice_ms > 0 and not self._background,
+        )
+
+    def _run_in(self, way: _Way, inputs: Sequence[bytes], request: shim.Request) -> Ran:
         deaths = 0
         while True:
             room.require_room(self._scratch)
             # Out of the table while it runs, as a server that raises has closed itself.
-            server = self._servers.pop(detailed, None) or self._start(detailed=detailed)
+            server = self._servers.pop(way, None) or self._start(way)
             try:
                 ran = server.run(inputs, request)
             except ServerGone as gone:
@@ -125,7 +150,7 @@ class BuildRunner:
                     return self._blame_for_death(gone)
                 inputs = inputs[: min(max(gone.current, 1), max(len(inputs) - 1, 1))]
                 continue
-            self._servers[detailed] = server
+            self._servers[way] = server
             assert self._directory
             filled = not room.has_room(self._scratch, room.FOR_ANYTHING)
             if not sweep(self._directory, self._kept):
@@ -151,44 +176,45 @@ class BuildRunner:
             ) from gone
         return Ran(1, [Failure(0, 0, Ending.SIGNALLED, -gone.status, "")], 0)
 
-    def _start(self, *, detailed: bool) -> Forkserver:
+    def _start(self, way: _Way) -> Forkserver:
         if not self._directory:
             self._scratch.mkdir(exist_ok=True)
             self._directory = Path(tempfile.mkdtemp(dir=self._scratch, prefix=""))
         recipe = self._recipe
         try:
-            server = self._launch(detailed)
+            server = self._launch(way)
         except ServerGone as gone:
-            server = self._start_another_way(gone, detailed)
+            server = self._start_another_way(gone, way)
         if server.threads > 1 and recipe.build.style is Style.HARNESS and not recipe.late_start:
             server.close()  # its children would lack the threads that it started
             recipe.late_start = True
-            return self._start(detailed=detailed)
+            return self._start(way)
         self._kept = {*os.listdir(self._directory), Path(recipe.target.input_name).parts[0]}
         return server
 
-    def _launch(self, detailed: bool) -> Forkserver:
+    def _launch(self, way: _Way) -> Forkserver:
         assert self._directory
+        variables = way.gear.variables() if way.gear else {}
         launch = self._recipe.launch(
-            self._directory, detailed=detailed, background=self._background
+            self._directory, variables, detailed=way.detailed, background=self._background
         )
         return Forkserver(launch, self._cancel)
 
-    def _start_another_way(self, gone: ServerGone, detailed: bool) -> Forkserver:
+    def _start_another_way(self, gone: ServerGone, way: _Way) -> Forkserver:
         recipe = self._recipe
         room.require_writable(self._scratch)
         if gone.status in (-signal.SIGKILL, -signal.SIGTERM):  # from outside, so not its own fault
             with contextlib.suppress(ServerGone):
-                return self._launch(detailed)
+                return self._launch(way)
         if recipe.randomize and _looks_like_layout_fault(gone):
             recipe.randomize = False
             with contextlib.suppress(ServerGone):
-                return self._launch(detailed)
+                return self._launch(way)
             recipe.randomize = True
         if (build := recipe.build).deferred and gone.status is not None:
             recipe.build = replace(build, deferred=False)  # it ends before its __AFL_INIT
             with contextlib.suppress(ServerGone):
-                return self._launch(detailed)
+                return self._launch(way)
             recipe.build = build
         raise _explain(recipe.build, gone) from gone
 

@@ -148,6 +148,7 @@ class Follower:
             source = printable(instance.name)
             yield _Folder(instance / "queue", source)
             crashes += (_Folder(path, source) for path in sorted(instance.glob("crashes*")))
+        yield _Folder(self._campaign.queue, "directed")
         for corpus in sorted(self._corpora):
             for path, children, _ in os.walk(corpus):
                 children[:] = (c for c in children if Path(path, c) != self._campaign.out)

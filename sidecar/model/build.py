@@ -38,7 +38,7 @@ class Target:
 class Build:
     path: Path
     name: str
-    sanitizers: tuple[str, ...]  # the first one names the build; none for a plain build
+    sanitizers: tuple[str, ...]  # none for a plain build
     fingerprint: str  # of the content
     stamp: tuple[int, ...]  # changes when the file does, and is cheaper to take
     style: Style = Style.MAIN
@@ -50,10 +50,16 @@ class Build:
     debug_info: bool = True
     shared_input: bool = False  # its own main reads through __AFL_FUZZ_TESTCASE_BUF
     libraries: tuple[str, ...] = ()
+    light: bool = False  # ASan's instrumentation with our runtime
+
+    @property
+    def kind(self) -> str:
+        """Its name, unless another build has that."""
+        return "light" if self.light else next(iter(self.sanitizers), "plain")
 
     @property
     def finds_leaks(self) -> bool:
-        return "asan" in self.sanitizers or "lsan" in self.sanitizers
+        return self.kind in ("asan", "lsan")
 
     @property
     def oversized_buffer(self) -> bool:

@@ -54,6 +54,11 @@ class Campaign:
     def scratch(self) -> Path:
         return self.home / "scratch"
 
+    @property
+    def queue(self) -> Path:
+        """The directed worker's finds, where afl-fuzz looks for a sibling's."""
+        return self.home / "queue"
+
     def bug_folder(self, bug_id: str) -> Path:
         return self.home / "bugs" / bug_id
 

@@ -178,13 +178,18 @@ class Bug:
 
     @property
     def place(self) -> str:
-        if not self.file:
-            return ""
-        return f"{Path(self.file).name}:{self.line}" if self.line else Path(self.file).name
+        return short_place(self.file, self.line)
 
     @property
     def title(self) -> str:
         return f"{self.lead.kind} in {self.function}" if self.function else self.lead.kind
 
 
+def short_place(file: str | None, line: int | None) -> str:
+    if not file:
+        return ""
+    return f"{Path(file).name}:{line}" if line else Path(file).name
+
+
 SEVERITIES = ("high", "medium", "low")
+STATES = ("open", "flaky", "muted", "fixed")

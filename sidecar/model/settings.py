@@ -6,10 +6,11 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
 
 # The settings that decide what a check shows. The store keeps them, for replays by hand.
 LIMITS = ("timeout", "startup_timeout", "memory", "reuse")
+DIRECTED = ("trace", "taint", "aim", "prune", "directed_cpu")
 
 _ADDRESS = re.compile(r"(?:(?:\[(?P<six>[0-9a-fA-F:.]+)\]|(?P<host>[\w.-]*)):)?(?P<port>\d{1,5})")
 _SHELL_OPERATORS = {"|", "||", "&&", ";", "&", "<", ">", ">>", "2>&1"}
@@ -20,6 +21,18 @@ def _check_suppression(pattern: str) -> str:
     if scope not in ("function", "file") or not glob:
         raise ValueError("write function:GLOB or file:GLOB")
     return pattern
+
+
+def _check_campaign(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", name):
+        raise ValueError("a name has up to 64 letters, digits, _, . and -")
+    return name
+
+
+def _check_aim(place: str) -> str:
+    if not re.fullmatch(r".+:[1-9]\d{0,8}", place):
+        raise ValueError("write FILE:LINE, as in parser.c:120")
+    return place
 
 
 def _check_fuzzer_name(name: str) -> str:
@@ -102,6 +115,15 @@ class Settings(BaseModel):
     memory: Annotated[int, _Number] = Field(default=2560, ge=16, le=1 << 30)  # MiB
     reuse: bool = True
 
+    trace: _Path | None = None
+    taint: _Path | None = None
+    aim: Annotated[tuple[Annotated[_Word, AfterValidator(_check_aim)], ...], _List] = ()
+    prune: bool = True
+    directed_cpu: Annotated[float, _Number] = Field(default=0.5, gt=0, le=1)
+
+    broker: SecretStr | None = None
+    campaign: Annotated[str, AfterValidator(_check_campaign)] = "default"
+
     suppress: Annotated[tuple[Annotated[str, AfterValidator(_check_suppression)], ...], _List] = ()
     max_backlog: Annotated[int, _Number] = Field(default=4096, ge=1)  # MiB
     metrics: Annotated[str, BeforeValidator(_check_address)] | None = None
@@ -122,6 +144,10 @@ class Settings(BaseModel):
         if not address:
             return None
         return address["six"] or address["host"] or "127.0.0.1", int(address["port"])
+
+    def with_secrets(self) -> dict[str, object]:
+        """For another process of ours. Every other dump hides them."""
+        return self.model_dump() | {"broker": self.broker and self.broker.get_secret_value()}
 
     def differs_from(self, other: "Settings") -> list[str]:
         return [key for key, value in self if value != getattr(other, key)]

@@ -32,6 +32,15 @@ class Spans:
             start = max(start, high)
         return range(min(start, within.stop), within.stop)
 
+    def last_gap(self, within: range) -> range:
+        """Empty if there is none."""
+        stop = within.stop
+        for low, high in reversed(self.ranges):
+            if high < stop:
+                return range(max(high, within.start), stop)
+            stop = min(stop, low)
+        return range(within.start, stop)
+
     def missing(self, within: range) -> int:
         overlaps = (min(high, within.stop) - max(low, within.start) for low, high in self.ranges)
         return len(within) - sum(overlap for overlap in overlaps if overlap > 0)

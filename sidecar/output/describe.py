@@ -117,3 +117,11 @@ def report_text(bug: Bug, evidence: Evidence, report: str) -> str:
     return "\n\n".join(
         (head, labelled(facts(bug, evidence) + circumstances(bug, evidence)), report)
     )
+
+
+def directed_summary(directed: dict[str, Any]) -> str:
+    """Of that part of the status."""
+    return (
+        f"Directed: {directed['reached']:,} of {counted(directed['targets'], 'target')} reached, "
+        f"{counted(directed['executions'], 'execution')}, {counted(directed['finds'], 'find')}."
+    )

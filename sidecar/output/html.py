@@ -9,7 +9,7 @@ import jinja2
 from markupsafe import Markup
 
 from sidecar.model.text import counted, duration, printable_lines
-from sidecar.output.describe import circumstances, facts, timestamp
+from sidecar.output.describe import circumstances, directed_summary, facts, timestamp
 from sidecar.output.dossier import Dossier, hex_rows
 
 _WIDTH, _HEIGHT = 480, 110
@@ -73,6 +73,7 @@ def render(dossier: Dossier) -> str:
             _chart("Patterns", dossier.patterns, start, end, steps=False),
             _chart("Bugs", bugs, start, end, steps=True),
         ],
+        directed_summary=directed_summary,
         width=_WIDTH,
         height=_HEIGHT,
         span=duration(end - start),

@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Iterator
 
 from sidecar.model.text import counted, printable, printable_lines
-from sidecar.output.describe import circumstances, facts
+from sidecar.output.describe import circumstances, directed_summary, facts
 from sidecar.output.dossier import Dossier, Entry, hex_rows
 
 _HEX_BYTES = 256
@@ -40,6 +40,8 @@ def _overview(dossier: Dossier) -> Iterator[str]:
         f"{counted(status['executions'], 'execution')}, {counted(status['patterns'], 'pattern')}, "
         f"{status['checked']:,} checked, {counted(status['bugs'], 'bug')}."
     )
+    if status["directed"]:
+        yield directed_summary(status["directed"])
     rows = [
         f"| {bug.id} | {bug.state} | {bug.lead.severity} | {_cell(bug.title)} "
         f"| {_cell(bug.place or '?')} | {bug.count:,} |"

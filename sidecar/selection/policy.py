@@ -3,9 +3,14 @@
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
+import xxhash
+
+from sidecar.model.spans import Spans
 from sidecar.model.work import Execution, Input, Lane
 
 RARE_EDGE = 4  # an edge is rare until this many patterns have hit it
+
+_MAX_SPANS = 256  # of the owed log, that a build has checked with gaps between
 
 # A job and its child cost as much as a hundred checks of a harness, so a trickle waits for company.
 _REST_SECONDS = {Lane.SAVED: 1, Lane.RARE: 3, Lane.REST: 3}
@@ -52,6 +57,23 @@ def sort_executions(
             spare.append((SAMPLE_CLASS, Input(data, source)))
         previous = data
     return result
+
+
+def fleet_keys(executions: Iterable[Execution], binary_id: int) -> dict[bytes, bytes]:
+    """For the input of each new pattern, the name of that pattern on every box."""
+    return {
+        each.input: xxhash.xxh3_64_digest(b"%x %d" % (each.pattern, each.status), binary_id)
+        for each in executions
+        if each.rank == 1
+    }
+
+
+def next_ids(taken: Spans, held: range, batch: int, *, newest: bool) -> range:
+    """What a build is to take from a lane. Under overload the oldest patterns are the least
+    likely to hold a bug that is not known yet, so most jobs take the newest."""
+    if newest and len(taken.ranges) < _MAX_SPANS:
+        return taken.last_gap(held)[-batch:]
+    return taken.first_gap(held)[:batch]
 
 
 def next_lane(

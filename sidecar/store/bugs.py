@@ -10,7 +10,7 @@ from typing import Any
 import msgpack
 import xxhash
 
-from sidecar.model.crash import Crash, Fault, Stall
+from sidecar.model.crash import Crash, Fault, Signature, Stall
 from sidecar.store.database import Database
 from sidecar.store.identity import Identities
 
@@ -43,12 +43,16 @@ class BugWriter:
     """Every method is to be called inside a transaction."""
 
     def __init__(
-        self, database: Database, suppresses: Callable[[str | None, str | None], bool]
+        self,
+        database: Database,
+        suppresses: Callable[[str | None, str | None], bool],
+        agreed_id: Callable[[Signature], str | None] = lambda _: None,
     ) -> None:
         self._database = database
         self._execute = database.execute
         self._identities = Identities(database)
         self._suppresses = suppresses
+        self._agreed_id = agreed_id
 
     def admits(self, fault: Fault) -> bool:
         """Past the limit, only crashes of known bugs are recorded."""
@@ -107,7 +111,8 @@ class BugWriter:
         return bug
 
     def _open(self, fault: Fault) -> str:
-        bug, now, data = self._identities.new_id(fault.signature), time.time(), fault.input.data
+        bug = self._identities.new_id(fault.signature, self._agreed_id(fault.signature))
+        now, data = time.time(), fault.input.data
         about = json.dumps({"found_at": now, "found_by": fault.input.source, "plain_crashes": None})
         self._execute("INSERT INTO bugs (id, about, last_seen) VALUES (?, ?, ?)", (bug, about, now))
         self._execute("INSERT INTO bug_inputs VALUES (?, ?, ?)", (bug, data, data))

@@ -92,6 +92,9 @@ class Catalog:
             )
         )
 
+    def crashes(self) -> int:
+        return int(self._execute("SELECT total(count) FROM bugs").fetchone()[0])
+
     def sampled_crashes(self) -> tuple[int, int]:
         """Those of the random sample: all, and those of bugs that owed work has never shown."""
         question = "SELECT total(sampled), total(sampled * NOT shown_by_owed) FROM bugs"

@@ -1,6 +1,7 @@
 """Which bug a signature belongs to. A key, once filed, keeps resolving to its bug."""
 
 import itertools
+from collections.abc import Iterator
 
 import xxhash
 
@@ -8,6 +9,18 @@ from sidecar.model.crash import Signature
 from sidecar.store.database import Database
 
 _ID_DIGITS = 10
+
+
+def keys_of(signature: Signature) -> Iterator[tuple[str, str]]:
+    """Each family and key under which its bug may be filed, the surest first."""
+    families = filter(None, (signature.family, signature.other_family))
+    keys = filter(None, (signature.by_text, signature.by_position, *signature.also))
+    return itertools.product(families, keys)
+
+
+def usual_id(signature: Signature, attempt: int = 0) -> str:
+    seed = f"{signature.family} {signature.by_text or signature.by_position} {attempt}"
+    return xxhash.xxh3_64_hexdigest(seed.encode())[:_ID_DIGITS]
 
 
 class Identities:
@@ -26,30 +39,32 @@ class Identities:
         return not comparable and signature.function == function
 
     def _find(self, signature: Signature, ignore_text: bool = False) -> tuple[str, str | None]:
-        for family in filter(None, (signature.family, signature.other_family)):
-            for key in filter(None, (signature.by_text, signature.by_position, *signature.also)):
-                row = self._execute(
-                    "SELECT bug, has_text FROM signatures WHERE family = ? AND key = ?",
-                    (family, key),
-                ).fetchone()
-                # Where both places are known by their text, other code has moved into that line.
-                texts_differ = row and row[1] and signature.by_text and key != signature.by_text
-                if row and (ignore_text or not texts_differ):
-                    return family, row[0]
+        for family, key in keys_of(signature):
+            row = self._execute(
+                "SELECT bug, has_text FROM signatures WHERE family = ? AND key = ?", (family, key)
+            ).fetchone()
+            # Where both places are known by their text, other code has moved into that line.
+            texts_differ = row and row[1] and signature.by_text and key != signature.by_text
+            if row and (ignore_text or not texts_differ):
+                return family, row[0]
         return signature.family, None
 
     def _has_text(self, bug: str) -> bool:
         question = "SELECT 1 FROM signatures WHERE bug = ? AND has_text"
         return self._execute(question, (bug,)).fetchone() is not None
 
-    def new_id(self, signature: Signature) -> str:
-        """The same in every campaign, unless it is taken."""
-        for attempt in itertools.count():
-            seed = f"{signature.family} {signature.by_text or signature.by_position} {attempt}"
-            bug = xxhash.xxh3_64_hexdigest(seed.encode())[:_ID_DIGITS]
-            if not self._execute("SELECT 1 FROM bugs WHERE id = ?", (bug,)).fetchone():
-                break
-        return bug
+    def all(self) -> list[tuple[str, str, str, bool]]:
+        """Each family, key and bug, and whether the place is known by its text."""
+        return list(self._execute("SELECT family, key, bug, has_text FROM signatures"))
+
+    def new_id(self, signature: Signature, agreed: str | None) -> str:
+        """The same in every campaign, unless it is taken. `agreed` is a fleet's for it."""
+        usual = (usual_id(signature, attempt) for attempt in itertools.count())
+        return next(
+            bug
+            for bug in filter(None, itertools.chain([agreed], usual))
+            if not self._execute("SELECT 1 FROM bugs WHERE id = ?", (bug,)).fetchone()
+        )
 
     def file(self, signature: Signature, bug: str) -> None:
         """A report that fits two families claims both weakly, until a clearer one settles it."""

@@ -21,6 +21,10 @@ def lane_start(lane: Lane) -> int:
     return lane << _LANE_SHIFT
 
 
+def lane_of(number: int) -> Lane:
+    return Lane(number >> _LANE_SHIFT)
+
+
 class OwedLog:
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -40,14 +44,18 @@ class OwedLog:
         """Bytes in the lanes that are freed."""
         return self._database.counters().get("owed_bytes", 0)
 
-    def append(self, lane: Lane, inputs: Sequence[Input]) -> None:
+    def append(self, lane: Lane, inputs: Sequence[Input], patterns: Sequence[bytes] = ()) -> None:
+        """With `patterns`, one for each input, a fleet can tell that another box has checked it."""
         if not inputs:
             return
         with self._database.transaction():
             first = lane_start(lane) + self._database.count(f"logged.{lane}", len(inputs))
             self._database.execute_many(
-                "INSERT INTO owed VALUES (?, ?, ?)",
-                ((number, source, data) for number, (data, source) in enumerate(inputs, first)),
+                "INSERT INTO owed VALUES (?, ?, ?, ?)",
+                (
+                    (number, source, patterns[number - first] if patterns else None, data)
+                    for number, (data, source) in enumerate(inputs, first)
+                ),
             )
             if lane is not Lane.SAVED:
                 size = sum(len(each.data) for each in inputs) + ROW_OVERHEAD * len(inputs)
@@ -79,6 +87,10 @@ class OwedLog:
         if not inputs:
             raise sqlite3.DatabaseError(f"input {ids.start} is missing from the owed log")
         return inputs
+
+    def patterns(self, ids: range) -> list[bytes | None]:
+        question = "SELECT pattern FROM owed WHERE id >= ? AND id < ? ORDER BY id"
+        return [pattern for (pattern,) in self._database.execute(question, (ids.start, ids.stop))]
 
     def free(self, lane: Lane, below: int) -> None:
         """May free only a part, to keep the transaction short."""

@@ -30,6 +30,8 @@ class BuildRecord:
     has_run_clean: bool = False
     active: bool = False  # one of the last daemon's builds
     suspended: str | None = None  # why
+    mode: str | None = None  # of a light build
+    heap_gb: int | None = None
 
 
 @dataclass(frozen=True)

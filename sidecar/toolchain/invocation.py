@@ -3,7 +3,7 @@
 import os
 
 _STOPS_EARLY = {"-c", "-S", "-E", "-M", "-MM", "-fsyntax-only", "--analyze"}
-_NOT_A_PROGRAM = {"-shared", "--shared", "-r", "-nostdlib"}
+_NOT_A_PROGRAM = {"-shared", "--shared", "-nostdlib"}
 _TAKES_VALUE = {
     *("-o", "-x", "-I", "-L", "-D", "-U", "-B", "-MF", "-MT", "-MQ", "-include", "-isystem"),
     *("-target", "--sysroot", "-Xlinker", "-Xclang", "-mllvm"),
@@ -64,9 +64,26 @@ class Invocation:
         return any(part in path for path in (os.getcwd(), *self._inputs) for part in _PROBE_FOLDERS)
 
     @property
-    def links_program(self) -> bool:
+    def machine_flags(self) -> list[str]:
+        """Those that choose another processor."""
+        return [
+            word
+            for before, word in zip(["", *self._all], self._all, strict=False)
+            if "-target" in (before, word) or word.startswith(("--target=", "-m32", "-mx32"))
+        ]
+
+    @property
+    def links(self) -> bool:
         headers = all(word.endswith((".h", ".hh", ".hpp", ".hxx")) for word in self._inputs)
-        return not headers and (_STOPS_EARLY | _NOT_A_PROGRAM).isdisjoint(self._all)
+        return not headers and _STOPS_EARLY.isdisjoint(self._all) and "-r" not in self._all
+
+    @property
+    def links_program(self) -> bool:
+        return self.links and _NOT_A_PROGRAM.isdisjoint(self._all)
+
+    @property
+    def is_static(self) -> bool:
+        return "-static" in self._all or "-static-pie" in self._all
 
     @property
     def uses_libfuzzer(self) -> bool:

@@ -6,26 +6,16 @@ It runs thousands of times in a build, so it imports only the standard library, 
 import os
 import sys
 
-from sidecar.bindings.files import BUILD_TOOLS, LIBFUZZER_WRAP, installed_file
 from sidecar.model.errors import SetupError
 from sidecar.toolchain.compilers import find_clang
+from sidecar.toolchain.flavours import FLAVOURS, Flavour, tap_link_flags
 from sidecar.toolchain.invocation import Invocation
 
-_SANITIZERS = {
-    "plain": (),
-    "asan": ("-fsanitize=address,undefined",),
-    "msan": ("-fsanitize=memory", "-fsanitize-memory-track-origins=1"),
-    "ubsan": ("-fsanitize=undefined",),
-}
 _DEBUGGABLE = ("-g", "-fno-omit-frame-pointer")
 # These only steer libFuzzer's mutations, and would make each check several times as dear.
 _NO_STEERING = "-fno-sanitize-coverage=trace-cmp,indirect-calls,stack-depth"
 # Stripping hides the harness and its lines, and clang leaves the runtime out of a library.
 _UNFIT = ("-s", "-Wl,-s", "-Wl,--strip-all", "-Wl,--no-undefined", "-Wl,-z,defs")
-
-
-def tap_link_flags() -> list[str]:
-    return ["-Wl,--wrap=LLVMFuzzerTestOneInput", "-Xlinker", installed_file(LIBFUZZER_WRAP)]
 
 
 def _compiler(cxx: bool) -> str:
@@ -40,11 +30,11 @@ def _compiler(cxx: bool) -> str:
     return compiler
 
 
-def _sanitizer_flags() -> tuple[str, ...]:
+def _flavour() -> Flavour:
     name = os.environ.get("SIDECAR_BUILD") or "plain"
-    if name not in _SANITIZERS:
-        raise SetupError(f"SIDECAR_BUILD is {name}. Set it to one of {', '.join(_SANITIZERS)}.")
-    return _SANITIZERS[name]
+    if name not in FLAVOURS:
+        raise SetupError(f"SIDECAR_BUILD is {name}. Set it to one of {', '.join(FLAVOURS)}.")
+    return FLAVOURS[name]
 
 
 def _is_clang(name: str) -> bool:
@@ -61,22 +51,19 @@ def exact_stack_flags(name: str) -> list[str]:
     return flags
 
 
-def command_for(compiler: str, call: Invocation, sanitizers: tuple[str, ...]) -> list[str]:
+def command_for(compiler: str, call: Invocation, flavour: Flavour) -> list[str]:
+    flavour.require(compiler, call)
     name = os.path.basename(compiler)
-    first: list[str] = []
-    words, last = call.words, [*_DEBUGGABLE, *sanitizers]
-    if sanitizers:
+    words, last = call.words, [*_DEBUGGABLE, *flavour.compile_flags()]
+    if flavour.flags:
         words = [word for word in words if word not in _UNFIT]
         # The checked variants of libc's functions go around the sanitizers' interceptors.
         last.append("-Wp,-U_FORTIFY_SOURCE")
         last += exact_stack_flags(name)
-    if sanitizers and call.uses_libfuzzer:
+    if flavour.flags and call.uses_libfuzzer and not flavour.steers:
         last.append(_NO_STEERING)
-    if call.links_program and any("address" in flag for flag in sanitizers):
-        first += ("-Xlinker", installed_file(BUILD_TOOLS))
-    # First, so that a harness in a static library is still found. afl-cc has a driver of its own.
-    if call.links_libfuzzer and not name.startswith("afl-"):
-        first += tap_link_flags()
+    # First, so that a harness in a static library is still found.
+    first = flavour.link_flags(compiler, call)
     return [compiler, *first, *words, *last, *("-Qunused-arguments",) * _is_clang(name)]
 
 
@@ -86,7 +73,7 @@ def _probe_links_plain(command: list[str]) -> int | None:
     import subprocess
 
     done = subprocess.run(command, stderr=subprocess.PIPE)
-    if done.returncode and re.search(rb"undefined .*__(a|m|ub)san_", done.stderr):
+    if done.returncode and re.search(rb"undefined .*__((a|m|ub|df)san|sanitizer)_", done.stderr):
         return None
     sys.stderr.buffer.write(done.stderr)
     return done.returncode
@@ -98,16 +85,20 @@ def _run(cxx: bool) -> int:
 
         print(shlex.join(tap_link_flags()))
         return 0
-    compiler, sanitizers, call = _compiler(cxx), _sanitizer_flags(), Invocation(sys.argv[1:])
+    compiler, flavour, call = _compiler(cxx), _flavour(), Invocation(sys.argv[1:])
     command = [compiler, *call.words]
     try:
         # Sanitized, a probe leaks or misjudges the stack, and the build would run other code.
-        if call.is_probe and call.links_program and sanitizers:
+        if call.is_probe and call.links_program and flavour.flags:
             if (status := _probe_links_plain(command)) is not None:
                 return status
-            command = command_for(compiler, call, sanitizers)
+            command = command_for(compiler, call, flavour)
         elif call.has_inputs and not call.is_probe:
-            command = command_for(compiler, call, sanitizers)
+            command = command_for(compiler, call, flavour)
+        if flavour is FLAVOURS["taint"] and call.has_inputs and call.links_program:
+            from sidecar.toolchain.bridges import link_with_bridges
+
+            return link_with_bridges(command)
         os.execvp(compiler, command)
     except OSError as error:
         raise SetupError(f"{compiler} cannot be run: {error.strerror}. Install it.") from error

@@ -32,6 +32,13 @@ class Checked:
     crashes: list[Crash] = field(default_factory=list)
     stalls: list[Stall] = field(default_factory=list)
 
+    def add(self, later: "Checked") -> None:
+        self.done += later.done
+        self.cpu_seconds += later.cpu_seconds
+        self.clean += later.clean
+        self.crashes += later.crashes
+        self.stalls += later.stalls
+
 
 @dataclass
 class _Known:

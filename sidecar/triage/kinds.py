@@ -8,7 +8,7 @@ STACK_OVERFLOW = "stack-overflow"
 ASSERTION = "assertion-failure"
 EXCEPTION = "uncaught-exception"
 
-OUT_OF_MEMORY = frozenset({"out-of-memory", "rss-limit-exceeded"})
+OUT_OF_MEMORY = frozenset({"out-of-memory", "rss-limit-exceeded", "heap-exhausted"})
 
 # One bad index is a heap overflow, a segmentation fault, a UBSan report or an uninitialised value,
 # by its size and by the build that looks.

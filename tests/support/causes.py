@@ -23,7 +23,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from sidecar.daemon.checker import inspect_builds
+from sidecar.checking.checker import inspect_builds
 from sidecar.daemon.lock import CampaignLock
 from sidecar.daemon.oneshot import OneShot
 from sidecar.model.build import Target

@@ -4,7 +4,7 @@ import contextlib
 import os
 from pathlib import Path
 
-from sidecar.daemon.checker import Checker
+from sidecar.checking.checker import Checker
 from sidecar.execution.builds import inspect_build
 from sidecar.execution.runner import BuildRunner
 from sidecar.model.build import Target
@@ -37,10 +37,7 @@ class Bench:
         inputs = [Input(data, str(index)) for index, data in enumerate(contents)]
         total = Checked()
         while rest := inputs[total.done :]:
-            checked = self.checker.examiner.check(rest, self.runner, leaks=leaks, slice_ms=600_000)
-            total.done += checked.done
-            total.crashes += checked.crashes
-            total.stalls += checked.stalls
+            total.add(self.checker.examiner.check(rest, self.runner, leaks=leaks, slice_ms=600_000))
         return total
 
     def found(self, *contents, leaks=False):

@@ -9,6 +9,7 @@ from pathlib import Path
 TARGETS = Path(__file__).parent.parent / "targets"
 
 _COMMON = ("-g", "-O1", "-fno-omit-frame-pointer")
+_BY_SIDECAR_CC = ("light", "trace", "taint")
 _KINDS = {
     "plain": ("clang-19", ()),
     "afl": ("afl-clang-fast", ()),
@@ -16,6 +17,7 @@ _KINDS = {
     "asan-only": ("clang-19", ("-fsanitize=address",)),
     "msan": ("clang-19", ("-fsanitize=memory", "-fsanitize-memory-track-origins")),
     "libfuzzer": ("sidecar-cc", ("-DHARNESS", "-fsanitize=fuzzer")),
+    **{kind: ("sidecar-cc", ()) for kind in _BY_SIDECAR_CC},
     "ubsan": ("clang-19", ("-fsanitize=undefined",)),
 }
 
@@ -42,6 +44,8 @@ class Programs:
         source = TARGETS / source
         usual, kind_flags = _KINDS[kind]
         compiler = compiler or usual
+        if kind in _BY_SIDECAR_CC:
+            env = {"SIDECAR_BUILD": kind, **(env or {})}
         if source.suffix == ".cc":
             compiler = _for_cxx(compiler)
         command = [tool(compiler), *_COMMON, *kind_flags, str(source), *map(str, flags), "-lm"]

@@ -4,17 +4,19 @@ import os
 import queue
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sidecar.daemon.checker import Checker
+from sidecar.checking.checker import Checker
 from sidecar.execution.forkserver import Cancel
 from sidecar.execution.process import end_leftovers
 from sidecar.execution.runner import BuildRunner
+from sidecar.model.crash import Fault
 from sidecar.model.errors import Cancelled
-from sidecar.model.work import Input
-from sidecar.store.bugs import Replay
+from sidecar.model.work import Input, Lane
+from sidecar.store.bugs import Replay, Witness
+from sidecar.store.owed import lane_of
 from sidecar.triage.examiner import Checked, Replayed
 
 SLICE_SECONDS = 0.2  # of a batch, and so about the longest that more urgent work waits
@@ -30,19 +32,33 @@ class Job:
     owed: range | None = None
     spare_classes: Sequence[int] | None = None
     replay: Replay | None = None
+    lot: object = None  # a fleet's, of whose owed job it is a part
+    stock: Checker | None = None  # that confirms what a light build finds
 
     @property
     def background(self) -> bool:
         return self.spare_classes is not None
+
+    @property
+    def lane(self) -> Lane:
+        assert self.owed
+        return lane_of(self.owed.start)
 
 
 @dataclass
 class Result:
     job: Job
     checked: Checked = field(default_factory=Checked)
+    confirmed: Checked = field(default_factory=Checked)  # by the job's stock build
     replayed: Replayed = field(default_factory=Replayed)
     error: Exception | None = None
     seconds: float = 0
+    by_worker: bool = False  # of a fleet, on another machine
+
+    @property
+    def findings(self) -> list[tuple[Witness, Checked]]:
+        stock = [(self.job.stock.witness, self.confirmed)] if self.job.stock else []
+        return [*stock, (self.job.checker.witness, self.checked)]
 
 
 class _Worker(threading.Thread):
@@ -67,6 +83,8 @@ class _Worker(threading.Thread):
             began, result = time.monotonic(), Result(job)
             try:
                 self._do(result)
+                found = (crash.fault for _, each in result.findings for crash in each.crashes)
+                self._pool.on_faults((*found, *result.replayed.faults))
             except Exception as error:
                 result.error = error
             result.seconds = time.monotonic() - began
@@ -103,6 +121,9 @@ class _Worker(threading.Thread):
             result.checked = examiner.check(
                 job.inputs, runner, plain, leaks=job.leaks, slice_ms=slice_ms
             )
+            if job.stock and (result.checked.crashes or result.checked.stalls):
+                stock = self._runner(job.stock)
+                result.confirmed = job.stock.confirmer.take_over(result.checked, stock, plain)
         finally:
             if plain:
                 plain.close()
@@ -121,6 +142,7 @@ class Pool:
         self.cancel = Cancel()
         self.wakeup = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)  # readable with results
         self.running: list[Job] = []
+        self.on_faults: Callable[[Iterable[Fault]], None] = lambda _: None  # in a worker's thread
         self._workers: list[_Worker] = []
         self._idle: list[_Worker] = []
         self._results: queue.SimpleQueue[tuple[_Worker, Result]] = queue.SimpleQueue()

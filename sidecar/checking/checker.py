@@ -18,6 +18,7 @@ from sidecar.model.errors import BuildError
 from sidecar.model.settings import Settings
 from sidecar.store.bugs import Witness
 from sidecar.triage import signature
+from sidecar.triage.confirmer import Confirmer
 from sidecar.triage.examiner import Examiner
 
 
@@ -30,7 +31,7 @@ def name_builds(
     builds: Sequence[Build], known: Mapping[str, str], reserved: Iterable[str] = ()
 ) -> list[Build]:
     """`known` maps paths to their names in the store. A second ASan build becomes asan-2."""
-    builds = [replace(build, name=build.sanitizers[0]) for build in builds]
+    builds = [replace(build, name=build.kind) for build in builds]
     names = {
         build.path: name
         for build in builds
@@ -41,6 +42,11 @@ def name_builds(
         numbered = (f"{build.name}-{number}" for number in range(2, len(taken) + 3))
         names.setdefault(build.path, next(n for n in (build.name, *numbered) if n not in taken))
     return [replace(build, name=names[build.path]) for build in builds]
+
+
+def stock_asan(checkers: Iterable["Checker"]) -> "Checker | None":
+    """The one that stands behind the light builds."""
+    return next((each for each in checkers if each.build.kind == "asan"), None)
 
 
 class Checker:
@@ -56,11 +62,12 @@ class Checker:
             name=build.name,
             version=f"{signature.VERSION}.{digest}",
             command=build.command(target),
-            options=options.for_replay(os.environ, build.sanitizers),
+            options={} if build.light else options.for_replay(os.environ, build.sanitizers),
             input_file=target.input_name
             if target.implicit_file and build.needs_arguments
             else None,
         )
+        self.confirmer = Confirmer(self.examiner)  # of what light builds find
 
     @property
     def is_current(self) -> bool:

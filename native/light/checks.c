@@ -1,0 +1,49 @@
+// The calls that the compiler puts before each access.
+#include "light/intercept.h"
+#include "light/shadow.h"
+#include "light/tokens.h"
+
+void sc_check(struct sc_access access) {
+  if (!access.size) return;
+  if (access.size > PTRDIFF_MAX || access.start + access.size < access.start) {
+    sc_report("negative-size-param", access.start, access.caller);
+  }
+  struct sc_hit hit = sc_light.backend.first_bad(access.start, access.size);
+  if (SC_UNLIKELY(hit.address)) sc_report_access(access, hit);
+}
+
+void sc_check_overlap(const void *a, size_t a_size, const void *b, size_t b_size, const char *kind,
+                      uintptr_t caller) {
+  uintptr_t first = (uintptr_t)a, second = (uintptr_t)b;
+  if (first != second && first < second + b_size && second < first + a_size) {
+    sc_report(kind, first, caller);
+  }
+}
+
+__attribute__((noinline)) static void look_closely(uintptr_t start, size_t size, bool writes,
+                                                   uintptr_t caller) {
+  sc_check((struct sc_access){start, size, writes, NULL, caller});
+}
+
+static inline bool suspects(uintptr_t start, size_t size) {
+  if (sc_light.mode == SC_SHADOW) return sc_shadow_suspects(start, size);
+  return sc_light.mode == SC_TREE || sc_tokens_suspect(start, size);
+}
+
+#define CHECK(name, size, writes)                                                         \
+  SC_EXPORT void __asan_##name##size(uintptr_t start) {                                   \
+    if (SC_UNLIKELY(suspects(start, size))) look_closely(start, size, writes, SC_CALLER); \
+  }
+
+#define CHECKS(name, writes)                                      \
+  CHECK(name, 1, writes)                                          \
+  CHECK(name, 2, writes)                                          \
+  CHECK(name, 4, writes)                                          \
+  CHECK(name, 8, writes)                                          \
+  CHECK(name, 16, writes)                                         \
+  SC_EXPORT void __asan_##name##N(uintptr_t start, size_t size) { \
+    look_closely(start, size, writes, SC_CALLER);                 \
+  }
+
+CHECKS(load, false)
+CHECKS(store, true)

@@ -1,0 +1,246 @@
+// Chunks of every size are cut from the arena in turn, so a short run touches few pages. A chunk is
+// a redzone, a block and a redzone. It is never split or joined, only used again for its size
+// class.
+//
+// The records of the chunks lie below the arena, where no overflow reaches them and every word of a
+// redzone is free to be a token. They are in the order of their addresses, and count from 1.
+#include "light/heap.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/sysinfo.h>
+
+#include "light/intercept.h"
+
+#define UNIT 16
+#define MIN_REDZONE 32u
+#define MAX_REDZONE 2048u
+#define AHEAD 256  // poisoned past the last chunk
+#define QUARANTINE_BYTES (16u << 20)
+// Once freed, a large block is poisoned only for its first LARGE_HEAD bytes. The rest is unmapped.
+#define LARGE (1u << 20)
+#define LARGE_HEAD (64u << 10)
+#define CLASSES 320
+
+struct chunk {
+  uint32_t start, block;  // in UNITs from the arena's start
+  uint32_t next;          // in the quarantine, or among the free ones of its class
+  uint16_t size_class;
+  uint8_t family;
+  bool live;
+  size_t size;
+  uintptr_t allocated_by, freed_by;
+};
+
+static struct {
+  atomic_bool lock;
+  uintptr_t arena, top, poisoned, end;
+  size_t machine_bytes, quarantined;
+  _Atomic uint32_t count;
+  uint32_t oldest, newest, free[CLASSES];
+} heap;
+
+static struct chunk *chunk_at(uint32_t index) {
+  return (struct chunk *)(heap.arena - SC_PAGE) - index;
+}
+
+static uintptr_t address_of(uint32_t units) { return heap.arena + (uintptr_t)units * UNIT; }
+static uint32_t units_of(uintptr_t address) { return (uint32_t)((address - heap.arena) / UNIT); }
+
+// Eight classes for each power of two.
+static uint16_t class_of(size_t bytes) {
+  size_t units = (bytes - 1) / UNIT, shift = units < 16 ? 0 : 60 - (size_t)__builtin_clzl(units);
+  return (uint16_t)(8 * shift + (units >> shift));
+}
+
+static size_t bytes_of(uint16_t size_class) {
+  size_t shift = size_class < 16 ? 0 : size_class / 8u - 1;
+  return ((size_class - 8 * shift + 1) << shift) * UNIT;
+}
+
+static bool is_large(const struct chunk *chunk) { return bytes_of(chunk->size_class) > LARGE; }
+
+static void lock(void) { sc_lock(&heap.lock); }
+static void unlock(void) { sc_unlock(&heap.lock); }
+
+void sc_heap_start(size_t bytes) {
+  heap.arena = heap.top = heap.poisoned = (uintptr_t)sc_reserve(2 * bytes) + bytes;
+  heap.end = heap.arena + bytes - SC_PAGE;
+  mprotect((void *)(heap.arena - SC_PAGE), SC_PAGE, PROT_NONE);
+  struct sysinfo machine;
+  sysinfo(&machine);
+  heap.machine_bytes = (machine.totalram + machine.totalswap) * machine.mem_unit;
+  pthread_atfork(lock, unlock, unlock);
+}
+
+// Needs no lock, as records are only ever added.
+static uint32_t index_near(uintptr_t address) {
+  uint32_t first = 1, count = atomic_load_explicit(&heap.count, memory_order_acquire);
+  if (!count || address < heap.arena || address >= heap.poisoned) return 0;
+  for (uint32_t units = units_of(address); count > 1; count -= count / 2) {
+    if (chunk_at(first + count / 2)->start <= units) first += count / 2;
+  }
+  return first;
+}
+
+struct sc_block sc_block_near(uintptr_t address) {
+  uint32_t index = index_near(address);
+  if (!index) return (struct sc_block){0};
+  const struct chunk *chunk = chunk_at(index);
+  return (struct sc_block){address_of(chunk->block), chunk->size, chunk->live, chunk->allocated_by,
+                           chunk->freed_by};
+}
+
+bool sc_heap_holds(uintptr_t start, size_t size) {
+  struct sc_block block = sc_block_near(start);
+  return block.live && start >= block.start && start + size <= block.start + block.size;
+}
+
+struct span {
+  uintptr_t start, end;
+};
+
+static struct span unmapped_part(const struct chunk *chunk) {
+  uintptr_t block = address_of(chunk->block), end = (block + chunk->size) & ~(SC_PAGE - 1ul);
+  return (struct span){sc_min(sc_round_up(block + LARGE_HEAD, SC_PAGE), end), end};
+}
+
+// A large chunk's class may leave megabytes after its block, which are not worth touching.
+static uintptr_t redzone_end(const struct chunk *chunk) {
+  uintptr_t block_end = sc_round_up(address_of(chunk->block) + chunk->size, 8);
+  return sc_min(address_of(chunk->start) + bytes_of(chunk->size_class), block_end + SC_PAGE);
+}
+
+static void wipe(uintptr_t start, uintptr_t end) {
+  sc_light.backend.clear(start, end);
+  REAL(memset)((void *)start, 0, end - start);
+}
+
+// Makes a large chunk as it was when new.
+static void renew(const struct chunk *chunk) {
+  struct span part = unmapped_part(chunk);
+  mprotect((void *)part.start, part.end - part.start, PROT_READ | PROT_WRITE);
+  wipe(sc_max(address_of(chunk->start), address_of(chunk->block) - SC_PAGE), part.start);
+  wipe(part.end, redzone_end(chunk));
+}
+
+// A large block has given its memory back, and holds little more than addresses.
+static size_t weight(const struct chunk *chunk) {
+  return sc_min(bytes_of(chunk->size_class), LARGE);
+}
+
+static void shrink_quarantine(size_t limit) {
+  while (heap.quarantined > limit) {
+    uint32_t index = heap.oldest;
+    struct chunk *chunk = chunk_at(index);
+    heap.oldest = chunk->next;
+    heap.quarantined -= weight(chunk);
+    chunk->next = heap.free[chunk->size_class];
+    heap.free[chunk->size_class] = index;
+  }
+}
+
+// Sets `*dirty` to the end of what may be poisoned or written in the chunk. NULL if there is none.
+static struct chunk *take_chunk(uint16_t size_class, uintptr_t *dirty) {
+  size_t bytes = bytes_of(size_class);
+  bool fits = bytes <= heap.end - heap.top;
+  if (!fits && !heap.free[size_class]) shrink_quarantine(0);
+  if (heap.free[size_class]) {
+    struct chunk *chunk = chunk_at(heap.free[size_class]);
+    heap.free[size_class] = chunk->next;
+    if (is_large(chunk)) renew(chunk);
+    *dirty = address_of(chunk->start) + (is_large(chunk) ? 0 : bytes);
+    return chunk;
+  }
+  if (!fits) return NULL;
+  struct chunk *chunk = chunk_at(heap.count + 1);
+  *chunk = (struct chunk){.start = units_of(heap.top), .size_class = size_class};
+  atomic_store_explicit(&heap.count, heap.count + 1, memory_order_release);
+  *dirty = heap.poisoned;
+  heap.top += bytes;
+  heap.poisoned = heap.top + AHEAD;
+  sc_light.backend.poison(sc_max(*dirty, heap.top), heap.poisoned, SC_HEAP);
+  return chunk;
+}
+
+static size_t redzone_for(size_t size) {
+  size_t redzone = MIN_REDZONE;
+  while (redzone < MAX_REDZONE && redzone * 16 < size) redzone *= 2;
+  return redzone;
+}
+
+void *sc_allocate(size_t size, size_t alignment, enum sc_family family, bool zeroed,
+                  uintptr_t caller) {
+  if (SC_UNLIKELY(!heap.arena)) sc_start();
+  if (size > heap.machine_bytes || alignment > heap.machine_bytes) {  // the kernel would refuse
+    errno = ENOMEM;
+    return NULL;
+  }
+  size = sc_max(size, 1);
+  alignment = sc_max(alignment, UNIT);
+  size_t redzone = redzone_for(size);
+  uintptr_t dirty;
+  lock();
+  struct chunk *chunk = take_chunk(class_of(size + 2 * redzone + alignment - UNIT), &dirty);
+  if (!chunk) {
+    unlock();
+    if (sc_light.supervised) sc_report("heap-exhausted", 0, caller);  // to be run on a larger one
+    errno = ENOMEM;
+    return NULL;
+  }
+  uintptr_t start = address_of(chunk->start), block = sc_round_up(start + redzone, alignment);
+  chunk->block = units_of(block);
+  chunk->size = size;
+  chunk->family = (uint8_t)family;
+  chunk->live = true;
+  chunk->allocated_by = caller;
+  chunk->freed_by = 0;
+  uintptr_t used_before = sc_max(sc_min(dirty, sc_round_up(block + size, 8)), block);
+  sc_light.backend.clear(block, used_before);
+  sc_light.backend.poison(sc_max(start, block - SC_PAGE), block, SC_HEAP);
+  sc_light.backend.poison(block + size, redzone_end(chunk), SC_HEAP);
+  unlock();
+  if (zeroed) REAL(memset)((void *)block, 0, used_before - block);
+  return (void *)block;
+}
+
+static const char *objection(const struct chunk *chunk, uintptr_t block, size_t size,
+                             enum sc_family family) {
+  if (!chunk || address_of(chunk->block) != block) return "bad-free";
+  if (!chunk->live) return "double-free";
+  if (chunk->family != family) return "alloc-dealloc-mismatch";
+  return size && size != chunk->size ? "new-delete-type-mismatch" : NULL;
+}
+
+void sc_release(void *start, size_t size, enum sc_family family, uintptr_t caller) {
+  if (!start) return;
+  uintptr_t block = (uintptr_t)start;
+  lock();
+  uint32_t index = index_near(block);
+  struct chunk *chunk = index ? chunk_at(index) : NULL;
+  const char *kind = objection(chunk, block, size, family);
+  if (kind) {
+    unlock();
+    sc_report(kind, block, caller);
+  }
+  chunk->live = false;
+  chunk->freed_by = caller;
+  uintptr_t end = sc_round_up(block + chunk->size, 8);
+  if (is_large(chunk)) {
+    struct span part = unmapped_part(chunk);
+    int saved = errno;
+    madvise((void *)part.start, part.end - part.start, MADV_DONTNEED);
+    mprotect((void *)part.start, part.end - part.start, PROT_NONE);
+    errno = saved;
+    sc_light.backend.poison(sc_max(part.end, block), end, SC_FREED);
+    end = sc_max(part.start, block);
+  }
+  sc_light.backend.poison(block, end, SC_FREED);
+
+  *(heap.quarantined ? &chunk_at(heap.newest)->next : &heap.oldest) = index;
+  heap.newest = index;
+  heap.quarantined += weight(chunk);
+  shrink_quarantine(QUARANTINE_BYTES);
+  unlock();
+}

@@ -1,0 +1,47 @@
+// The rest of ASan's interface, which code calls when it finds itself built with ASan.
+#include "light/light.h"
+
+SC_EXPORT void *__asan_region_is_poisoned(uintptr_t start, size_t size) {
+  return size ? (void *)sc_light.backend.first_bad(start, size).address : NULL;
+}
+
+SC_EXPORT int __asan_address_is_poisoned(uintptr_t address) {
+  return __asan_region_is_poisoned(address, 1) != NULL;
+}
+
+// Not with tokens, which would destroy what the memory holds. In doubt, a byte stays usable.
+SC_EXPORT void __asan_poison_memory_region(uintptr_t start, size_t size) {
+  if (sc_uses_tokens() || !size) return;
+  uintptr_t end = start + size;
+  end = end & 7 && __asan_address_is_poisoned(end) ? sc_round_up(end, 8) : end & ~7ul;
+  if (start < end) sc_light.backend.poison(start, end, SC_BY_HAND);
+}
+
+SC_EXPORT void __asan_unpoison_memory_region(uintptr_t start, size_t size) {
+  if (sc_uses_tokens() || !size) return;
+  uintptr_t end = start + size;
+  bool ends_object = end & 7 && __asan_address_is_poisoned(end);
+  sc_light.backend.clear(start & ~7ul, sc_round_up(end, 8));
+  if (ends_object) sc_light.backend.poison(end, sc_round_up(end, 8), SC_BY_HAND);
+}
+
+SC_EXPORT uintptr_t __asan_load_cxx_array_cookie(const uintptr_t *cookie) { return *cookie; }
+
+// What a light build does not look for.
+#define IGNORED(name) \
+  SC_EXPORT int name(void) { return 0; }
+
+IGNORED(__asan_poison_cxx_array_cookie)
+IGNORED(__asan_before_dynamic_init)
+IGNORED(__asan_after_dynamic_init)
+IGNORED(__lsan_disable)
+IGNORED(__lsan_enable)
+IGNORED(__lsan_ignore_object)
+IGNORED(__lsan_register_root_region)
+IGNORED(__lsan_unregister_root_region)
+IGNORED(__lsan_do_leak_check)
+IGNORED(__lsan_do_recoverable_leak_check)
+IGNORED(__sanitizer_annotate_contiguous_container)
+IGNORED(__sanitizer_annotate_double_ended_contiguous_container)
+IGNORED(__sanitizer_start_switch_fiber)
+IGNORED(__sanitizer_finish_switch_fiber)

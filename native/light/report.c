@@ -1,0 +1,149 @@
+// Reports, in the form and with the kinds of ASan's, so that one parser reads both.
+#include <dlfcn.h>
+#include <execinfo.h>
+#include <limits.h>
+#include <link.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "light/heap.h"
+#include "light/intercept.h"
+
+#define MAX_FRAMES 128
+#define MAX_SYMBOLIZED 24
+
+#define SAY(...) dprintf(sc_light.report_fd, __VA_ARGS__)
+
+static void (*on_death)(void);
+
+SC_EXPORT void __sanitizer_set_report_fd(void *fd) {
+  sc_light.report_fd = (int)(intptr_t)fd;
+  sc_light.supervised = true;
+}
+
+SC_EXPORT void __sanitizer_set_death_callback(void (*callback)(void)) { on_death = callback; }
+
+SC_EXPORT int __sanitizer_acquire_crash_state(void) {
+  static atomic_bool taken;
+  return !atomic_exchange(&taken, true);
+}
+
+void sc_refuse(const char *why) {
+  syscall(SYS_write, STDERR_FILENO, why, REAL(strlen)(why));
+  syscall(SYS_write, STDERR_FILENO, "\n", 1);
+  _exit(2);
+}
+
+// For a person only. The daemon symbolizes outside the target, and afl-fuzz turns it off.
+static bool symbolize(const char *module, uintptr_t offset) {
+  static int left = MAX_SYMBOLIZED;
+  const char *options = sc_variable("ASAN_OPTIONS");
+  if (sc_light.supervised || (options && strstr(options, "symbolize=0")) || left-- <= 0)
+    return false;
+  const char *programs[] = {sc_variable("ASAN_SYMBOLIZER_PATH"), "llvm-symbolizer",
+                            "llvm-symbolizer-19", "addr2line"};
+  char address[24];
+  snprintf(address, sizeof address, "%#lx", offset);
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, sc_light.report_fd, STDOUT_FILENO);
+  for (size_t i = !programs[0]; i < sizeof programs / sizeof *programs; i++) {
+    // Under this name, LLVM's takes the flags of binutils' and prints as that does.
+    const char *words[] = {"addr2line", "-pfiC", "-e", module, address, NULL};
+    pid_t child;
+    int status = 1;
+    if (posix_spawnp(&child, programs[i], &actions, NULL, (char **)words, (char *[]){NULL}))
+      continue;
+    waitpid(child, &status, 0);
+    if (!status) return true;
+  }
+  left = 0;
+  return false;
+}
+
+static void say_frame(int number, uintptr_t return_address) {
+  static char executable[PATH_MAX];
+  if (!*executable && readlink("/proc/self/exe", executable, PATH_MAX - 1) < 0) *executable = '?';
+  uintptr_t address = return_address - 1;
+  Dl_info info;
+  struct link_map *module;
+  SAY("    #%d %#lx ", number, address);
+  if (!dladdr1((void *)address, &info, (void **)&module, RTLD_DL_LINKMAP)) {
+    SAY(" (<unknown module>)\n");
+    return;
+  }
+  const char *path = *module->l_name ? module->l_name : executable;
+  uintptr_t offset = address - module->l_addr;
+  if (!symbolize(path, offset)) SAY(" (%s+%#lx)\n", path, offset);
+}
+
+// From the program's own frame on.
+static void say_stack(uintptr_t caller) {
+  void *frames[MAX_FRAMES];
+  int count = backtrace(frames, MAX_FRAMES), top = 0;
+  while (top < count && (uintptr_t)frames[top] != caller) top++;
+  say_frame(0, caller);
+  for (int i = top + 1; i < count; i++) say_frame(i - top, (uintptr_t)frames[i]);
+  SAY("\n");
+}
+
+SC_EXPORT void __sanitizer_print_stack_trace(void) { say_stack(SC_CALLER); }
+
+// One frame for each event: whole stacks are much of what ASan's allocator costs.
+static void say_block(struct sc_block block, uintptr_t address) {
+  if (!block.start) return;
+  uintptr_t end = block.start + block.size;
+  bool before = address < block.start, after = address >= end;
+  SAY("%#lx is located %zu bytes %s %zu-byte region [%#lx,%#lx)\n", address,
+      before ? block.start - address : address - (after ? end : block.start),
+      before  ? "before"
+      : after ? "after"
+              : "inside of",
+      block.size, block.start, end);
+  if (block.freed_by) {
+    SAY("freed here:\n");
+    say_frame(0, block.freed_by);
+  }
+  SAY("%sallocated here:\n", block.freed_by ? "\npreviously " : "");
+  say_frame(0, block.allocated_by);
+  SAY("\n");
+}
+
+static _Noreturn void report(const char *kind, uintptr_t address, struct sc_access access) {
+  static _Thread_local bool reporting;
+  static atomic_bool taken;
+  if (reporting) _exit(1);
+  reporting = true;
+  while (atomic_exchange(&taken, true)) pause();   // another thread's report will end us
+  struct sc_block block = sc_block_near(address);  // before the unwinder allocates
+  SAY("==%d==ERROR: LightSanitizer: %s on address %#014lx at pc %#lx\n", getpid(), kind, address,
+      access.caller);
+  if (access.size) {
+    SAY("%s of size %zu at %#lx%s%s\n", access.writes ? "WRITE" : "READ", access.size, access.start,
+        access.call ? " by " : "", access.call ? access.call : "");
+  }
+  say_stack(access.caller);
+  say_block(block, address);
+  SAY("SUMMARY: LightSanitizer: %s\n", kind);
+  if (on_death) on_death();
+  if (sc_light.supervised || on_death) _exit(1);
+  abort();  // which is what afl-fuzz takes for a crash
+}
+
+void sc_report(const char *kind, uintptr_t address, uintptr_t caller) {
+  report(kind, address, (struct sc_access){.caller = caller});
+}
+
+void sc_report_access(struct sc_access access, struct sc_hit hit) {
+  static const char *const kinds[] = {
+      [SC_HEAP] = "heap-buffer-overflow",     [SC_FREED] = "heap-use-after-free",
+      [SC_STACK] = "stack-buffer-overflow",   [SC_STACK_START] = "stack-buffer-underflow",
+      [SC_SCOPE] = "stack-use-after-scope",   [SC_ALLOCA] = "dynamic-stack-buffer-overflow",
+      [SC_GLOBAL] = "global-buffer-overflow", [SC_BY_HAND] = "use-after-poison",
+  };
+  report(kinds[hit.why], hit.address, access);
+}

@@ -1,0 +1,137 @@
+// Steps the order's task, and keeps the inputs that were worth it.
+#include "search/search.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "search/turn.h"
+
+#define MAX_FAILURES 8  // in one turn; each costs a child, and perhaps a timeout
+#define QUOTED(name) #name
+#define NAME_OF(macro) QUOTED(macro)
+
+struct sc_area *sc_area;
+static struct sc_tracer *tracer;
+
+void sc_search_attach(int area_fd) {
+  tracer = dlsym(RTLD_DEFAULT, NAME_OF(SC_TRACER));
+  void *memory = mmap(NULL, sizeof *area, PROT_READ | PROT_WRITE, MAP_SHARED, area_fd, 0);
+  close(area_fd);
+  if (!tracer || memory == MAP_FAILED) _exit(126);
+  area = memory;
+  tracer->load_address = _r_debug.r_map->l_addr;
+  tracer->trace = &area->trace;
+}
+
+bool sc_is_searching(void) { return area; }
+
+static bool tell(const void *data, size_t size) {
+  size_t used = area->answer.found_bytes;
+  if (used + size > SC_FOUND_BYTES) return false;
+  memcpy(area->found + used, data, size);
+  area->answer.found_bytes = (uint32_t)(used + size);
+  return true;
+}
+
+static void tell_table(struct sc_words table) {
+  size_t length = (size_t)(table.end - table.start);
+  tell(&length, sizeof length);
+  tell(table.start, length * sizeof *table.start);
+}
+
+static bool describe(void) {
+  tell(&tracer->load_address, sizeof(uintptr_t));
+  for (uint32_t i = 0; i < tracer->modules; i++) {
+    tell_table(tracer->blocks[i]);
+    tell_table(tracer->flow[i]);
+  }
+  return false;
+}
+
+static bool run_seed(void) {
+  sc_from_seed();
+  return !area->answer.runs;
+}
+
+static bool mutates(void) { return area->order.task >= SC_TASK_INFER; }
+
+static void keep(uint32_t why) {
+  struct sc_found found = {(uint32_t)sc_min(work.size, SC_SEED_BYTES), why};
+  if (area->answer.found_bytes + sizeof found + 2 * SC_SEED_BYTES > SC_FOUND_BYTES) {
+    area->answer.finished = true;
+  }
+  if (why && mutates() && tell(&found, sizeof found)) tell(area->input, found.size);
+}
+
+static bool conclude(void) {
+  bool was_under_way = area->answer.under_way;
+  area->answer.runs += was_under_way;
+  area->answer.under_way = false;
+  return was_under_way;
+}
+
+void sc_search_failed(bool crashed) {
+  if (!conclude()) return;
+  keep(crashed ? SC_FOUND_SUSPECT : 0);
+  area->answer.failures += crashed ? 1 : MAX_FAILURES / 2;
+  if (area->answer.failures >= MAX_FAILURES && area->order.task > SC_TASK_INFER) {
+    area->answer.finished = true;
+  }
+  area->trace.probes[SC_FOCUS].passes = area->trace.logged = 0;  // so that no task builds on it
+}
+
+static bool has_reached_goal(void) {
+  uint32_t goal = area->order.goal % SC_MAX_BLOCKS;
+  return goal && area->trace.blocks[goal].flags & SC_SEEN;
+}
+
+static void restore_held_bytes(void) {
+  for (uint32_t i = 0; i < sc_min(area->order.held_count, SC_POSITIONS); i++) {
+    uint32_t offset = area->order.held[i] % SC_SEED_BYTES;
+    area->input[offset] = area->seed[offset];
+  }
+}
+
+bool sc_search_advance(void) {
+  static bool (*const tasks[])(void) = {
+      [SC_TASK_DESCRIBE] = describe, [SC_TASK_RUN] = run_seed,   [SC_TASK_TAINT] = sc_taint,
+      [SC_TASK_INFER] = sc_infer,    [SC_TASK_SOLVE] = sc_solve, [SC_TASK_PUSH] = sc_push,
+  };
+  struct sc_answer *answer = &area->answer;
+  struct sc_trace *trace = &area->trace;
+  if (conclude()) {
+    bool suspect = trace->struck || (work.is_suspect && sc_passed_focus());
+    keep((trace->is_new ? SC_FOUND_NEW : 0) | (suspect ? SC_FOUND_SUSPECT : 0));
+  }
+  if (answer->finished || answer->ready) return !answer->finished;
+  work.is_suspect = false;
+  answer->ready = !has_reached_goal() && tasks[sc_min(area->order.task, SC_TASK_PUSH)]();
+  answer->finished = !answer->ready;
+  if (answer->finished) return false;
+  restore_held_bytes();
+  trace->is_new = trace->struck = trace->logged = 0;
+  memset(trace->probes, 0, sc_min(area->order.probes, SC_PROBES) * sizeof *trace->probes);
+  return true;
+}
+
+const uint8_t *sc_search_input(size_t *size) {
+  area->answer.under_way |= area->answer.ready;
+  area->answer.ready = false;
+  *size = sc_min(work.size, SC_SEED_BYTES);
+  return area->input;
+}
+
+void sc_search_copied(const uint8_t *data, size_t size) {
+  if (area && tracer->label) tracer->label(data, size, 0);
+}
+
+void sc_search_written(int fd) {
+  struct stat about;
+  if (!area || !tracer->label || fstat(fd, &about)) return;
+  tracer->input_device = about.st_dev;
+  tracer->input_inode = about.st_ino;
+}

@@ -1,0 +1,17 @@
+// What the callbacks of the trace build and of the taint build have in common.
+#pragma once
+
+#include "common/trace.h"
+
+SC_EXPORT extern struct sc_tracer SC_TRACER;
+
+void sc_record(enum sc_use use, uint8_t width, uint64_t a, uint64_t b, uint8_t labels);
+void sc_record_call(uintptr_t from, uintptr_t to, uint8_t labels);
+
+#define SC_CALLER ((uintptr_t)__builtin_return_address(0))
+
+// Up to `limit` bytes of each. Text ends with its NUL.
+void sc_record_memory(const void *left, const void *right, size_t limit, bool text, uint8_t labels);
+
+#define FOR_EACH_WIDTH(define) \
+  define(1, uint8_t) define(2, uint16_t) define(4, uint32_t) define(8, uint64_t)

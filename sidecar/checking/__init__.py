@@ -1,0 +1,1 @@
+"""Execution and triage together: what checks inputs, in a daemon or in a fleet's worker."""

@@ -1,0 +1,91 @@
+"""What `status` and `bugs` show with --broker."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+from pydantic import SecretStr
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from sidecar.cli.terminal import console, plain, print_json, say
+from sidecar.cli.views import bug_rows, funnel, left, right, shared_work, table_of, whole
+from sidecar.fleet.address import Address
+from sidecar.model.errors import SetupError
+from sidecar.output.describe import labelled
+
+if TYPE_CHECKING:
+    from sidecar.fleet.view import View
+
+
+def require_one(out: Path | None, broker: str | None, campaign: str | None) -> None:
+    if out is None and broker is None:
+        raise click.UsageError("Give OUT, or --broker for a whole fleet.")
+    if campaign and broker is None:
+        raise click.UsageError("--campaign chooses among those of a fleet, and needs --broker.")
+
+
+@contextlib.contextmanager
+def viewing(url: str, campaign: str | None) -> Iterator["View"]:
+    address = Address(SecretStr(url))
+    from sidecar.fleet.broker import Broker  # now that its library is known to be there
+    from sidecar.fleet.view import View
+
+    with contextlib.closing(Broker(address)) as broker, broker.talking():
+        yield View(broker, campaign)
+
+
+def fleet_screen(status: dict[str, Any]) -> Group:
+    boxes = table_of(
+        left("box"),
+        left("campaign"),
+        whole("state"),
+        *map(right, ("checked", "skipped", "backlog")),
+    )
+    for box in status["boxes"]:
+        boxes.add_row(
+            plain(box["name"]),
+            plain(box["campaign"]),
+            "running" if box["running"] else "stopped",
+            *(f"{box[key]:,}" for key in ("checked", "skipped", "backlog")),
+        )
+    workers = table_of(left("worker"), left("builds"), right("jobs"), right("checks"))
+    for each in status["workers"]:
+        builds = " ".join(dict.fromkeys(build["name"] for build in each["builds"]))
+        workers.add_row(
+            plain(each["name"]), plain(builds), f"{each['jobs']}", f"{each['checks']:,}"
+        )
+    parts: list[RenderableType] = [plain(status["broker"], "bold"), "", funnel(status)]
+    parts.append(shared_work(status))
+    parts += (plain(f"! {warning}", "yellow") for warning in status["warnings"])
+    parts += ("", boxes if status["boxes"] else "No box has joined.")
+    parts += ("", workers if status["workers"] else Text("No workers.", "dim"))
+    return Group(*parts)
+
+
+def print_fleet_bugs(view: "View", bug_id: str | None, as_json: bool) -> None:
+    found = [bug for bug in view.bugs() if bug["id"].startswith((bug_id or "").lower())]
+    for warning in view.warnings:
+        say(warning)
+    if bug_id is not None and len({bug["id"] for bug in found}) != 1:
+        how_many = "more than one bug" if found else "no bug"
+        raise SetupError(f"The fleet has {how_many} with the id {bug_id}. Leave it out for a list.")
+    if as_json:
+        print_json(found)
+    elif bug_id is not None:
+        print(_whereabouts(found))
+    elif found:
+        console().print(bug_rows(found))
+    else:
+        print("No bugs so far.")
+
+
+def _whereabouts(found: Sequence[dict[str, Any]]) -> str:
+    bug = found[0]
+    place = ":".join(str(part) for part in (bug["file"], bug["line"]) if part)
+    lines = [("Bug", f"{bug['id']}  {bug['kind']} in {bug['function']}"), ("What", bug["summary"])]
+    lines += (("Where", place or "unknown"), ("State", bug["state"]))
+    lines += (("Box", box) for each in found for box in each["boxes"])
+    return labelled([*lines, ("Input", bug["input"]), *(("Report", r) for r in bug["reports"])])

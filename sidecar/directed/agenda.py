@@ -1,0 +1,111 @@
+"""What the search works on next: ParmeSan's queue, by turns had and then by distance."""
+
+import enum
+import heapq
+import math
+import random
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+
+from sidecar.directed.graph import Graph
+
+_SEEDS = 4  # for each entry
+_ASTRAY = 3  # turns that an entry waits if no open target is known to lie behind it
+
+
+class Aim(enum.Enum):
+    BRANCH = "branch"  # a conditional with a successor that no seed has reached
+    CALLEE = "callee"  # the entry of a function that was called indirectly, for its siblings' sake
+    TARGET = "target"  # one that is reached
+
+
+@dataclass(eq=False)
+class Entry:
+    aim: Aim
+    block: int
+    turns: int = 0
+    seeds: list[bytes] = field(default_factory=list)  # that reach it; the first one stays
+
+    @property
+    def name(self) -> str:
+        return f"{self.aim.value} {self.block}"
+
+    @property
+    def seed(self) -> bytes:
+        return self.seeds[self.turns % len(self.seeds)]
+
+
+class Agenda:
+    """`turns` is what an earlier worker's `turns` gave."""
+
+    def __init__(self, graph: Graph, targets: Collection[int], turns: Mapping[str, int]) -> None:
+        self.covered: set[int] = set()
+        self.entries: dict[tuple[Aim, int], Entry] = {}
+        self._graph, self._targets, self._earlier = graph, set(targets), turns
+        self._queue: list[tuple[int, float, int, str, Entry]] = []
+        self._distance = graph.distances(self._targets)
+        self._measured = (0, 0)
+        self._reached = 0
+        self._random = random.Random(0)
+
+    def turns(self) -> dict[str, int]:
+        return {entry.name: entry.turns for entry in self.entries.values() if entry.turns}
+
+    def open_ways(self, block: int) -> list[int]:
+        return [each for each in self._graph.successors[block] if each not in self.covered]
+
+    def cover(self, blocks: Iterable[int], seed: bytes | None) -> None:
+        """`seed` ran through `blocks`. It is None for a run that did not come to its end."""
+        blocks = set(blocks)
+        self._reached += len(blocks & self._targets - self.covered)
+        self.covered |= blocks
+        if seed is None:
+            return
+        graph = self._graph
+        branches = (b for b in blocks if graph.is_conditional(b) and self.open_ways(b))
+        for aim, chosen in (
+            (Aim.BRANCH, branches),
+            (Aim.CALLEE, blocks & graph.indirect_callees),
+            (Aim.TARGET, blocks & self._targets),
+        ):
+            for block in chosen:
+                self._offer(aim, block, seed)
+
+    def _offer(self, aim: Aim, block: int, seed: bytes) -> None:
+        if not (entry := self.entries.get((aim, block))):
+            entry = self.entries[aim, block] = Entry(aim, block)
+            entry.turns = self._earlier.get(entry.name, 0)
+            self.put(entry)
+        if len(entry.seeds) < _SEEDS:
+            entry.seeds.append(seed)
+        elif (place := self._random.randrange(1, 4 * _SEEDS)) < _SEEDS:
+            entry.seeds[place] = seed
+
+    @property
+    def is_stale(self) -> bool:
+        return self._measured != (self._graph.growth, self._reached)
+
+    def measure(self) -> None:
+        """Brings the distances up to date with the graph, and with the targets still open."""
+        self._measured = self._graph.growth, self._reached
+        self._distance = self._graph.distances(self._targets - self.covered)
+        waiting, self._queue = self._queue, []
+        for *_, entry in waiting:
+            self.put(entry)
+
+    def put(self, entry: Entry) -> None:
+        distance = 0.0 if entry.aim is Aim.TARGET else 1.0
+        if entry.aim is Aim.BRANCH:
+            ways = self.open_ways(entry.block)
+            distance += min(map(self._distance.__getitem__, ways), default=math.inf)
+        turns = entry.turns + _ASTRAY * (distance == math.inf)
+        heapq.heappush(self._queue, (turns, distance, entry.block, entry.aim.value, entry))
+
+    def take(self) -> Entry | None:
+        """The caller puts it back after its turn."""
+        while self._queue:
+            entry = heapq.heappop(self._queue)[-1]
+            if entry.aim is not Aim.BRANCH or self.open_ways(entry.block):
+                return entry
+            del self.entries[entry.aim, entry.block]
+        return None

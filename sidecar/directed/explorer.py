@@ -1,0 +1,108 @@
+"""One turn of the search after another. It knows no store and no files."""
+
+import itertools
+import time
+from collections.abc import Collection, Mapping
+
+from sidecar.bindings import search
+from sidecar.bindings.search import Task
+from sidecar.directed.agenda import Agenda, Aim, Entry
+from sidecar.directed.tracer import Harvest, Probe, Tracer
+
+_RANDOM_TRIES = 30  # in an entry's first turn, as in the paper. Later ones get more.
+_TURN_RUNS, _TURN_SECONDS = 600, 0.03  # a turn lasts as long as the longer of these takes
+_ANALYSED_SEEDS = 2048
+_MEASURING_SHARE = 0.1
+
+
+class Explorer:
+    """Without `taint`, the bytes that reach a branch are inferred."""
+
+    def __init__(
+        self,
+        tracer: Tracer,
+        taint: Tracer | None,
+        targets: Collection[int],
+        turns: Mapping[str, int],
+    ) -> None:
+        self.agenda = Agenda(tracer.graph, targets, turns)
+        self._tracer, self._taint = tracer, taint
+        self._positions: dict[bytes, dict[Probe, list[int]]] = {}
+        self._measure_at = 0.0
+        tracer.mark_targets(targets)
+
+    def learn(self, seed: bytes) -> None:
+        if len(seed) <= search.SEED_BYTES:
+            hits, ended = self._tracer.trace(seed)
+            self._tracer.take_in_calls()
+            self.agenda.cover(hits, seed if ended else None)
+
+    def take_turn(self, *, may_push: bool) -> Harvest | None:
+        """None if there is nothing to work on. Pushing at a target makes many suspects."""
+        if self.agenda.is_stale and time.monotonic() >= self._measure_at:
+            began = time.process_time()
+            self.agenda.measure()
+            self._measure_at = time.monotonic() + (time.process_time() - began) / _MEASURING_SHARE
+        passed_over = []
+        while (entry := self.agenda.take()) and entry.aim is Aim.TARGET and not may_push:
+            passed_over.append(entry)
+        try:
+            return self._work_on(entry) if entry else None
+        finally:
+            for each in filter(None, (*passed_over, entry)):
+                self.agenda.put(each)
+
+    def _probe(self, aim: Aim, block: int) -> Probe:
+        if aim is Aim.TARGET:
+            return Probe(after=block)
+        return Probe(tuple(self._tracer.graph.successors[block]) if aim is Aim.BRANCH else (block,))
+
+    @property
+    def _turn_seconds(self) -> float:
+        return max(_TURN_SECONDS, _TURN_RUNS * self._tracer.cpu_seconds / max(self._tracer.runs, 1))
+
+    def _work_on(self, entry: Entry) -> Harvest:
+        seed, focus = entry.seed, self._probe(entry.aim, entry.block)
+        # The bytes that choose a function on the way are held, unless the choice is what varies.
+        needed = self._tracer.graph.needed_callees(entry.block) if entry.aim != Aim.CALLEE else ()
+        callees = [self._probe(Aim.CALLEE, callee) for callee in needed][: search.PROBES // 2]
+        by_chance = self._analyse(seed, [focus, *callees])
+        known = self._positions[seed]
+        held = {offset for callee in callees for offset in known[callee]}
+        if known[focus] and held.issuperset(known[focus]):  # one byte may do both jobs
+            held.difference_update(known[focus])
+        ways = self.agenda.open_ways(entry.block) if entry.aim is Aim.BRANCH else []
+        harvest = self._tracer.search(
+            Task.PUSH if entry.aim is Aim.TARGET else Task.SOLVE,
+            seed,
+            focus,
+            [offset for offset in known[focus] if offset not in held],
+            sorted(held),
+            seconds=self._turn_seconds,
+            turn=entry.turns,
+            goal=ways[0] if len(ways) == 1 else 0,
+            random_tries=_RANDOM_TRIES * min(1 + entry.turns, 16),
+        )
+        entry.turns += 1
+        harvest.new += by_chance.new
+        harvest.suspects += by_chance.suspects
+        for data in harvest.new:
+            self.learn(data)
+        self.agenda.cover(filter(self._tracer.is_seen, ways), None)  # perhaps by a crash
+        return harvest
+
+    def _analyse(self, seed: bytes, needed: list[Probe]) -> Harvest:
+        """The runs cost the same for any number of probes, so the seed's other entries join in."""
+        if len(self._positions) > _ANALYSED_SEEDS:
+            self._positions.clear()
+        known = self._positions.setdefault(seed, {})
+        if all(probe in known for probe in needed):
+            return Harvest()
+        others = (e for e in self.agenda.entries.values() if any(s is seed for s in e.seeds))
+        wanted = dict.fromkeys((*needed, *(self._probe(each.aim, each.block) for each in others)))
+        probes = list(itertools.islice((p for p in wanted if p not in known), search.PROBES - 1))
+        positions, harvest = (self._taint or self._tracer).positions(
+            seed, probes, by_labels=bool(self._taint), seconds=10 * self._turn_seconds
+        )
+        known.update(zip(probes, positions, strict=True))
+        return harvest

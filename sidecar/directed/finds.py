@@ -1,0 +1,32 @@
+"""Hands inputs with new coverage to the fuzzers."""
+
+import contextlib
+import hashlib
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from sidecar.model.campaign import Campaign
+from sidecar.output.files import TreeWriter, write_whole
+
+
+class Finds:
+    """afl-fuzz syncs from a queue only if its files count from 0, with no gap and no stranger."""
+
+    def __init__(self, campaign: Campaign, corpora: Sequence[Path]) -> None:
+        self._campaign, self._corpus = campaign, next(iter(corpora), None)
+        self._tree = TreeWriter(campaign.out, campaign.scratch)
+        self._tree.folder(campaign.queue)
+        numbers = (re.match(r"id:(\d+)", name) for name in os.listdir(campaign.queue))
+        self.count = max((int(number[1]) + 1 for number in numbers if number), default=0)
+
+    def add(self, data: bytes) -> None:
+        if not data:  # which afl-fuzz would skip
+            return
+        self._tree.file(self._campaign.queue / f"id:{self.count:06},op:directed", data)
+        self.count += 1
+        if self._corpus:
+            path = self._corpus / hashlib.sha1(data, usedforsecurity=False).hexdigest()
+            with contextlib.suppress(FileNotFoundError):  # it is the user's to remove
+                write_whole(path, data)

@@ -1,0 +1,90 @@
+"""Sites: the lines where a sanitizer build calls a check that the plain build lacks."""
+
+import bisect
+import contextlib
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from sidecar.bindings.elf import Elf
+from sidecar.model.build import Build
+from sidecar.model.crash import Frame
+from sidecar.model.errors import SetupError
+from sidecar.triage import names
+from sidecar.triage.symbolizer import Symbolizer, find_symbolizer
+
+# Of all that a sanitizer adds, these can report. The rest is its bookkeeping.
+_CHECK = re.compile(
+    r"__(?P<asan>asan)_(report_|load[\dN]|store[\dN]|mem)|__(?P<ubsan>ubsan)_handle_"
+    r"|__(?P<msan>msan)_(maybe_)?warning|__interceptor_((mem|str|stp|wcs)[a-z]+|v?sn?printf)$"
+)
+_ALLOCATION = re.compile(r"(malloc|calloc|realloc|strn?dup|aligned_alloc|posix_memalign|_Zn[wa]m)$")
+_LEAST_BYTES = 8  # for a check; a plain build with coverage may be no smaller than the other
+
+
+@dataclass(frozen=True)
+class Site:
+    file: str
+    line: int
+    function: str | None
+    score: int  # bytes of code that the sanitizers added to its function
+    sanitizers: tuple[str, ...]
+
+
+def _called_names(elf: Elf) -> set[str]:
+    called = {callee for _, callee in elf.calls()}
+    return {function.name for function in elf.functions if function.address in called}
+
+
+def _checks(build: Build, plain: Elf, in_plain: set[str]) -> Iterator[tuple[int, str, float]]:
+    """Each one's address, its sanitizer, and its share of what its function has grown by."""
+    elf, sanitizers = Elf(build.path), {}
+    for address, _, name in elf.functions:
+        if build.finds_leaks and _ALLOCATION.match(name):
+            sanitizers[address] = "lsan"
+        elif name not in in_plain and (check := _CHECK.match(name)):
+            word = check["asan"] or check["ubsan"] or check["msan"] or build.sanitizers[0]
+            sanitizers.setdefault(address, word)
+    starts = [function.address for function in elf.functions]
+    by_function = defaultdict(list)
+    for address, callee in elf.calls():
+        if callee in sanitizers:
+            function = elf.functions[bisect.bisect(starts, address) - 1]
+            by_function[function].append((address, sanitizers[callee]))
+    sizes = {function.name: function.size for function in plain.functions}
+    for function, checks in by_function.items():
+        share = max((function.size - sizes.get(function.name, 0)) / len(checks), _LEAST_BYTES)
+        yield from ((address, sanitizer, share) for address, sanitizer in checks)
+
+
+def find_sites(plain_path: Path, builds: Sequence[Build]) -> list[Site]:
+    """In the executables' own code, the highest score first."""
+    if not find_symbolizer():
+        raise SetupError("llvm-symbolizer was not found, so checks have no lines. Install llvm.")
+    plain = Elf(plain_path)
+    in_plain = _called_names(plain)
+    scores: defaultdict[tuple[str, str | None], float] = defaultdict(float)
+    found: defaultdict[tuple[str, int], Counter[str]] = defaultdict(Counter)
+    functions: dict[tuple[str, int], str | None] = {}
+    with contextlib.closing(Symbolizer()) as symbolizer:
+        for build in builds:
+            for address, sanitizer, share in _checks(build, plain, in_plain):
+                frames = symbolizer.look_up(Frame(str(build.path), address))
+                own = next((each for each in frames if each.file and names.is_own(each, ())), None)
+                if own and own.file and own.line:
+                    function = own.function and names.plain_name(own.function)
+                    function = functions.setdefault((own.file, own.line), function)
+                    found[own.file, own.line][sanitizer] += 1
+                    scores[own.file, function] += share
+    if not found:
+        raise SetupError(
+            f"{builds[0].path} has no check with a line that {plain_path} lacks. Build it with -g "
+            "and without traps, and the plain one without a sanitizer."
+        )
+    sites = (
+        Site(*place, function, round(scores[place[0], function]), tuple(sorted(found[place])))
+        for place, function in functions.items()
+    )
+    return sorted(sites, key=lambda site: (-site.score, site.file, site.line))

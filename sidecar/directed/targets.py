@@ -1,0 +1,65 @@
+"""Which blocks of the trace build the worker aims at."""
+
+import contextlib
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from sidecar.bindings.elf import Elf
+from sidecar.directed.sites import Site
+from sidecar.directed.tracer import Tracer
+from sidecar.model.crash import Frame
+from sidecar.model.errors import SetupError
+from sidecar.triage import names
+from sidecar.triage.symbolizer import Symbolizer
+
+
+class Lines:
+    """The trace build's line table. Files go by their base names, as build folders differ."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        elf = Elf(path)
+        self._addresses: defaultdict[tuple[str, int], list[int]] = defaultdict(list)
+        for address, name, line in elf.lines():
+            self._addresses[name, line].append(address)
+        self._entries = {function.name: function.address for function in elf.functions}
+
+    def aimed_at(self, aim: str) -> Site:
+        """FILE:LINE, where FILE is a path or its tail."""
+        file, _, number = aim.rpartition(":")
+        name, line, tail = os.path.basename(file), int(number), os.path.normpath(file).lstrip("./")
+        with contextlib.closing(Symbolizer()) as symbolizer:
+            for address in self._addresses.get((name, line), ()):
+                frame = symbolizer.look_up(Frame(str(self._path), address))[0]
+                if f"/{frame.file or tail}".endswith(f"/{tail}"):
+                    function = frame.function and names.plain_name(frame.function)
+                    return Site(frame.file or file, line, function, 0, ())
+        lines = [each for other, each in self._addresses if other == name]
+        remedy = "Check the file's path, and build with -g."
+        if lines and line not in lines:
+            remedy = f"The nearest line that has some is {min(lines, key=lambda n: abs(n - line))}."
+        raise SetupError(f"{self._path} has no code for {aim}. {remedy}")
+
+    def blocks(self, site: Site, tracer: Tracer) -> set[int]:
+        """Its function's entry, if the line has no code in this build."""
+        addresses = self._addresses.get((os.path.basename(site.file), site.line))
+        addresses = addresses or list(filter(None, [self._entries.get(site.function or "")]))
+        return {tracer.graph.block_around(tracer.load_address + each) for each in addresses} - {0}
+
+
+def site_hits(
+    blocks: Mapping[Site, set[int]], traces: Iterable[Mapping[int, int]]
+) -> dict[Site, int]:
+    """The profile. `traces` has each seed's hits by block."""
+    total: defaultdict[int, int] = defaultdict(int)
+    for hits in traces:
+        for block, count in hits.items():
+            total[block] += count
+    return {site: sum(total[block] for block in own) for site, own in blocks.items()}
+
+
+def sample_of(seeds: Sequence[bytes]) -> Sequence[bytes]:
+    """Enough for a profile."""
+    return seeds[:: 1 + len(seeds) // 1000]

@@ -1,0 +1,216 @@
+"""Gives turns to the search in one trace or taint build. native/search/area.h has the contract."""
+
+import array
+import contextlib
+import ctypes
+import itertools
+import math
+import mmap
+import os
+import random
+import re
+import struct
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sidecar.bindings import search
+from sidecar.bindings.elf import Elf
+from sidecar.bindings.search import Task
+from sidecar.directed.graph import Graph
+from sidecar.execution.builds import inspect_binary
+from sidecar.execution.forkserver import Cancel, sealed_memory
+from sidecar.execution.recipe import Recipe
+from sidecar.execution.runner import BuildRunner
+from sidecar.model.build import Build, Target
+from sidecar.model.errors import BuildError
+from sidecar.model.settings import Settings
+
+_BATCH = [b""] * 1024  # the search makes the inputs
+_SLICE_MS = 40
+_TIMEOUT_MS = 250  # at most: a slow mutant is seldom worth the many that it displaces
+_INFERRED_UNITS = 256
+_FOUND = struct.Struct("=II")
+_BLOCK_BYTES = ctypes.sizeof(search.Block)
+_BLOCKS_AT = search.Area.trace.offset + search.Trace.blocks.offset
+
+
+def inspect_tracer(path: Path, kind: str, *, reuse: bool) -> Build:
+    """`kind` is trace or taint."""
+    build = inspect_binary(path, reuse=reuse, flag=f"--{kind}")
+    symbols = Elf(build.path).symbols
+    if search.TRACER_SYMBOL not in symbols or (search.TAINT_SYMBOL in symbols) != (kind == "taint"):
+        raise BuildError(
+            f"{path} is not a {kind} build.", f"Build it with SIDECAR_BUILD={kind} CC=sidecar-cc."
+        )
+    return build
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Of the operands just before some blocks, or just after one."""
+
+    before: tuple[int, ...] = ()
+    after: int = 0
+
+
+@dataclass
+class Harvest:
+    new: list[bytes] = field(default_factory=list)
+    suspects: list[bytes] = field(default_factory=list)
+
+
+class Tracer:
+    """Raises BuildError, OSError and Cancelled as a BuildRunner does."""
+
+    def __init__(
+        self, build: Build, target: Target, settings: Settings, scratch: Path, cancel: Cancel | None
+    ) -> None:
+        self.runs, self.cpu_seconds = 0, 0.0
+        self._fd = sealed_memory("sidecar-search", ctypes.sizeof(search.Area))
+        self._memory = mmap.mmap(self._fd, 0)
+        self._area = search.Area.from_buffer(self._memory)
+        self._blocks = self._area.trace.blocks
+        self._calls_told = self.load_address = 0
+        self._random = random.Random()
+        settings = settings.model_copy(update={"timeout": min(settings.timeout, _TIMEOUT_MS)})
+        recipe = Recipe(build.fitted_to(target), target, settings, search_fd=self._fd, warmup_ms=0)
+        self._recipe, self._runner = recipe, BuildRunner(recipe, scratch, cancel=cancel)
+        try:
+            self.graph = self._describe()
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._runner.close()
+        os.close(self._fd)
+
+    def _describe(self) -> Graph:
+        self._turn(Task.DESCRIBE, b"")
+        self.load_address, *told = array.array("Q", self._found() or bytes(8))
+        tables: tuple[list[int], list[int]] = [], []
+        at = 0
+        for table in itertools.cycle(tables):
+            if at >= len(told):
+                break
+            table += told[at + 1 : at + 1 + told[at]]
+            at += 1 + told[at]
+        if not tables[0] or not tables[1]:
+            raise BuildError(
+                f"{self._recipe.build.path} has no control-flow tables.",
+                "Compile every file with SIDECAR_BUILD set, not only the link.",
+            )
+        return Graph(*tables)
+
+    def _found(self) -> bytes:
+        size = min(self._area.answer.found_bytes, search.FOUND_BYTES)
+        return self._memory[search.Area.found.offset : search.Area.found.offset + size]
+
+    def _turn(self, task: Task, seed: bytes, seconds: float = math.inf, **order: int) -> None:
+        area = self._area
+        area.answer = search.Answer()
+        area.order.task, area.order.size = task, len(seed)
+        area.order.random = self._random.getrandbits(64)
+        for name in ("turn", "goal", "random_tries", "probes", "unit", "held_count"):
+            setattr(area.order, name, order.get(name, 0))
+        ctypes.memmove(area.seed, seed, len(seed))
+        batch = _BATCH if task > Task.RUN else _BATCH[:1]
+        while not area.answer.finished and seconds > 0:
+            runs = area.answer.runs
+            spent = self._runner.run(batch, leaks=False, slice_ms=_SLICE_MS).cpu_seconds
+            self.cpu_seconds += spent
+            self.runs += min(max(area.answer.runs - runs, 0), len(batch))
+            seconds -= max(spent, _SLICE_MS / 4000)
+            if area.answer.runs == runs:  # a target has written over the search's state
+                break
+
+    def _harvest(self) -> Harvest:
+        found, harvest, at = self._found(), Harvest(), 0
+        while at + _FOUND.size <= len(found):
+            size, why = _FOUND.unpack_from(found, at)
+            at += _FOUND.size + min(size, search.SEED_BYTES)
+            data = found[at - min(size, search.SEED_BYTES) : at]
+            harvest.new += [data] * bool(why & search.FOUND_NEW)
+            harvest.suspects += [data] * bool(why & search.FOUND_SUSPECT)
+        return harvest
+
+    def _column(self, member: str) -> slice:
+        start = _BLOCKS_AT + getattr(search.Block, member).offset
+        return slice(start, start + len(self.graph) * _BLOCK_BYTES, _BLOCK_BYTES)
+
+    def mark_targets(self, blocks: Collection[int]) -> None:
+        for block in blocks:
+            self._blocks[block].flags |= search.TARGET
+
+    def is_seen(self, block: int) -> bool:
+        return bool(self._blocks[block].flags & search.SEEN)
+
+    def trace(self, seed: bytes) -> tuple[dict[int, int], bool]:
+        """Hits by block, and whether the run came to its end."""
+        self._memory[self._column("hits")] = bytes(len(self.graph))
+        self._turn(Task.RUN, seed)
+        hits = self._memory[self._column("hits")]
+        blocks = (hit.start() for hit in re.finditer(rb"[^\0]", hits))
+        return {block: hits[block] for block in blocks}, not self._area.answer.failures
+
+    def take_in_calls(self) -> None:
+        """Adds to the graph the indirect calls that were first made since the last time."""
+        trace, told = self._area.trace, self._calls_told
+        self._calls_told = min(trace.call_count, search.MAX_CALLS)
+        for call in trace.calls[told : self._calls_told]:
+            self.graph.add_call(
+                *((a + self.load_address) % 2**64 for a in (call.site, call.callee))
+            )
+
+    @contextlib.contextmanager
+    def _probing(self, probes: Sequence[Probe]) -> Iterator[None]:
+        def place(probe: Probe, number: int) -> None:
+            self._blocks[probe.after].after = number
+            for block in probe.before:
+                self._blocks[block].before = number
+
+        for number, probe in enumerate(probes, search.FOCUS):
+            place(probe, number)
+        try:
+            yield
+        finally:
+            for probe in probes:
+                place(probe, 0)
+
+    def positions(
+        self, seed: bytes, probes: Sequence[Probe], *, by_labels: bool, seconds: float
+    ) -> tuple[list[list[int]], Harvest]:
+        """For each of up to PROBES - 1 probes, the offsets of the bytes that reach it."""
+        unit = math.ceil(max(len(seed), 1) / (search.UNITS if by_labels else _INFERRED_UNITS))
+        task = Task.TAINT if by_labels else Task.INFER
+        with self._probing(probes):
+            self._turn(task, seed, seconds, probes=len(probes) + 1, unit=unit)
+        found = []
+        for row in self._area.depends[1 : len(probes) + 1]:
+            bits = f"{int.from_bytes(row, 'little'):b}"[::-1]
+            starts = (bit.start() * unit for bit in re.finditer("1", bits))
+            offsets = (at for start in starts for at in range(start, min(start + unit, len(seed))))
+            found.append(list(offsets))
+        return found, self._harvest()
+
+    def search(
+        self,
+        task: Task,
+        seed: bytes,
+        focus: Probe,
+        positions: Sequence[int],
+        held: Sequence[int],
+        *,
+        seconds: float,
+        **order: int,
+    ) -> Harvest:
+        if (surplus := len(positions) - search.POSITIONS) > 0:
+            positions = positions[self._random.randint(0, surplus) :][: search.POSITIONS]
+        held = held[: search.POSITIONS]
+        self._area.order.positions[: len(positions)] = positions
+        self._area.order.position_count = len(positions)
+        self._area.order.held[: len(held)] = held
+        with self._probing([focus]):
+            self._turn(task, seed, seconds, probes=2, held_count=len(held), **order)
+        return self._harvest()

@@ -1,0 +1,244 @@
+"""The directed worker's process, which the daemon starts and ends.
+
+Its orders are one line of JSON on standard input, and it ends when that is closed. All else goes
+through the store: it reads the saved inputs, adds suspects to the owed log, and keeps two facts,
+`directed` for `status` and `directed_state` for its successor.
+"""
+
+import contextlib
+import json
+import os
+import sqlite3
+import sys
+import threading
+import time
+import traceback
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+from sidecar.bindings.search import SEED_BYTES
+from sidecar.directed.explorer import Explorer
+from sidecar.directed.finds import Finds
+from sidecar.directed.pruning import prune
+from sidecar.directed.sites import find_sites
+from sidecar.directed.targets import Lines, sample_of, site_hits
+from sidecar.directed.tracer import Harvest, Tracer, inspect_tracer
+from sidecar.execution import room
+from sidecar.execution.builds import inspect_binary, inspect_build
+from sidecar.execution.forkserver import Cancel
+from sidecar.model.build import Target
+from sidecar.model.campaign import Campaign
+from sidecar.model.errors import BuildError, Cancelled, SetupError
+from sidecar.model.settings import Settings
+from sidecar.model.work import Input, Lane
+from sidecar.selection.budget import Allowance
+from sidecar.store.database import Database
+from sidecar.store.owed import OwedLog
+from sidecar.store.progress import Progress
+
+_SOURCE = "directed"
+_LEARNED_AT_ONCE = 32  # saved inputs between two turns
+_MAX_WAITING = 1024  # owed inputs, past which no target is pushed
+_MAX_REMEMBERED = 1 << 18
+_TELL_SECONDS, _SAVE_SECONDS = 1, 15
+_GRACE_SECONDS = 2
+_REACHED_LISTED = 100
+_COUNTS = ("executions", "sent", "cpu_seconds")
+
+
+class Worker:
+    def __init__(
+        self, database: Database, settings: Settings, target: Target, stopping: threading.Event
+    ) -> None:
+        self._database, self._owed = database, OwedLog(database)
+        self._settings, self._target, self._stopping = settings, target, stopping
+        self._campaign = Campaign.at(settings.out)
+        self._finds = Finds(self._campaign, settings.corpus)
+        self._tracers: list[Tracer] = []
+        self._next_saved = 0
+        self._own: set[int] = set()  # hashes of inputs that need not be sent or learnt again
+        self._allowance, self._accrued_at = Allowance(), time.monotonic()
+        self._sent, self._charged = 0, 0.0
+        self._warning: str | None = None
+        self._earlier = {key: database.fact("directed", {}).get(key, 0) for key in _COUNTS}
+
+    def close(self) -> None:
+        for tracer in self._tracers:
+            tracer.close()
+
+    def _start(self, path: Path, kind: str, cancel: Cancel) -> Tracer:
+        build = inspect_tracer(path, kind, reuse=self._settings.reuse)
+        tracer = Tracer(build, self._target, self._settings, self._campaign.scratch, cancel)
+        self._tracers.append(tracer)
+        return tracer
+
+    def _start_taint(self, tracer: Tracer, cancel: Cancel) -> Tracer | None:
+        if not (path := self._settings.taint):
+            return None
+        try:
+            taint = self._start(path, "taint", cancel)
+            if taint.graph.function_of == tracer.graph.function_of:
+                return taint
+            why = f"{path} has other blocks than the trace build. Build both from the same source."
+        except BuildError as error:
+            why = str(error)
+        self._warning = f"The directed worker does without its taint build: {why}"
+        return None
+
+    def serve(self, cancel: Cancel) -> None:
+        settings = self._settings
+        assert settings.trace
+        tracer = self._start(settings.trace, "trace", cancel)
+        self._taint = self._start_taint(tracer, cancel)
+        builds = (inspect_binary(path).fingerprint for path in (settings.trace, *settings.builds))
+        version = xxhash.xxh3_64_hexdigest(ascii((*builds, settings.aim, settings.prune)).encode())
+        state = self._database.fact("directed_state", {})
+        if state.get("version") != version:
+            targets = self._choose_targets(tracer)
+            state = {"version": version, "turns": {}, "targets": targets}
+        self._targets = state["targets"]
+        blocks = {block for _, own in self._targets for block in own}
+        self._explorer = explorer = Explorer(tracer, self._taint, blocks, state["turns"])
+        told_at = saved_at = 0.0
+        try:
+            while not self._stopping.is_set():
+                self._step()
+                if time.monotonic() > told_at + _TELL_SECONDS:
+                    told_at = time.monotonic()
+                    self._tell()
+                if time.monotonic() > saved_at + _SAVE_SECONDS:
+                    saved_at = time.monotonic()
+                    self._save(state | {"turns": state["turns"] | explorer.agenda.turns()})
+        finally:
+            self._tell()
+            self._save(state | {"turns": state["turns"] | explorer.agenda.turns()})
+
+    def _save(self, state: dict[str, Any]) -> None:
+        self._database.set_fact("directed_state", state)
+
+    def _choose_targets(self, tracer: Tracer) -> list[tuple[dict[str, Any], list[int]]]:
+        settings = self._settings
+        assert settings.trace
+        lines = Lines(settings.trace)
+        sites = list(map(lines.aimed_at, settings.aim)) or find_sites(
+            self._plain(settings.trace), list(map(inspect_build, settings.builds))
+        )
+        blocks = {site: own for site in sites if (own := lines.blocks(site, tracer))}
+        if settings.prune and not settings.aim:
+            while not (ids := self._owed.held()[Lane.SAVED]):
+                if self._stopping.wait(0.2):
+                    raise Cancelled
+            seeds = [each.data for each in self._owed.read(ids, 256 << 20)]
+            traces = (tracer.trace(seed[:SEED_BYTES])[0] for seed in sample_of(seeds))
+            blocks = {s: blocks[s] for s in prune(list(blocks), site_hits(blocks, traces)).kept}
+        return [(asdict(site), sorted(own)) for site, own in blocks.items()]
+
+    def _plain(self, trace: Path) -> Path:
+        """The fuzzed binary has less instrumentation, unless it is sanitized itself."""
+        with contextlib.suppress(BuildError):
+            if self._target.plain and not inspect_binary(Path(self._target.plain)).sanitizers:
+                return Path(self._target.plain)
+        return trace
+
+    @property
+    def _cpu_seconds(self) -> float:
+        return time.process_time() + sum(tracer.cpu_seconds for tracer in self._tracers)
+
+    def _step(self) -> None:
+        now, used = time.monotonic(), self._cpu_seconds
+        self._allowance.accrue(self._settings.directed_cpu, now - self._accrued_at)
+        self._allowance.spend(used - self._charged)
+        self._accrued_at, self._charged = now, used
+        if not self._allowance or not room.has_room(self._campaign.home, room.FOR_LOGGING):
+            self._stopping.wait(0.05)
+            return
+        held = self._owed.held()
+        if unread := held[Lane.SAVED][self._next_saved :][:_LEARNED_AT_ONCE]:
+            for data, _ in self._owed.read(unread, 1 << 30):
+                if hash(data) not in self._own:
+                    self._explorer.learn(data)
+            self._next_saved += len(unread)
+        if len(held[Lane.SAVED]) - self._next_saved > _LEARNED_AT_ONCE:
+            return  # or it would find again what the campaign has
+        builds = [b for b in Progress(self._database).builds().values() if b.active]
+        waiting = (b.done.missing(held[Lane.RARE]) for b in builds if not b.suspended)
+        harvest = self._explorer.take_turn(may_push=max(waiting, default=0) < _MAX_WAITING)
+        if harvest is None:
+            self._stopping.wait(0.2)
+            return
+        # The checks that it causes are part of its share.
+        each = sum(build.cpu_seconds / build.checks for build in builds if build.checks)
+        self._allowance.spend(each * self._hand_on(harvest))
+
+    def _hand_on(self, harvest: Harvest) -> int:
+        """Returns how many inputs are now owed a check."""
+        if len(self._own) > _MAX_REMEMBERED:
+            self._own.clear()
+        for data in harvest.new:  # which the daemon finds in the queue, and checks
+            self._finds.add(data)
+            self._own.add(hash(data))
+        suspects = [data for data in dict.fromkeys(harvest.suspects) if hash(data) not in self._own]
+        if suspects and not self._database.fact("refusing"):
+            self._owed.append(Lane.RARE, [Input(data, _SOURCE) for data in suspects])
+            self._own.update(map(hash, suspects))
+            self._sent += len(suspects)
+        return len(harvest.new) + len(suspects)
+
+    def _tell(self) -> None:
+        covered = self._explorer.agenda.covered
+        reached = [site for site, own in self._targets if not covered.isdisjoint(own)]
+        counts = sum(tracer.runs for tracer in self._tracers), self._sent, self._cpu_seconds
+        self._database.set_fact(
+            "directed",
+            {
+                "targets": len(self._targets),
+                "reached": len(reached),
+                "finds": self._finds.count,
+                **{k: round(self._earlier[k] + n, 3) for k, n in zip(_COUNTS, counts, strict=True)},
+                "taint": "dfsan" if self._taint else "inferred",
+                "reached_sites": reached[:_REACHED_LISTED],
+                "warning": self._warning,
+            },
+        )
+
+
+def _await_end(stopping: threading.Event, cancel: Cancel) -> None:
+    while os.read(0, 1):
+        pass
+    stopping.set()
+    cancel.set()
+    time.sleep(_GRACE_SECONDS)  # for the search for sites, which cannot be cancelled
+    os._exit(0)
+
+
+def main() -> int:
+    """What went wrong is its standard output."""
+    orders = json.loads(sys.stdin.buffer.readline())
+    settings, stopping, cancel = Settings(**orders["settings"]), threading.Event(), Cancel()
+    target = Target(**orders["target"] | {"args": tuple(orders["target"]["args"])})
+    threading.Thread(target=_await_end, args=(stopping, cancel), daemon=True).start()
+    os.nice(5)
+    try:
+        with (
+            contextlib.closing(
+                Database(Campaign.at(settings.out).store, create=False, trusted=True)
+            ) as database,
+            contextlib.closing(Worker(database, settings, target, stopping)) as worker,
+        ):
+            worker.serve(cancel)
+    except Cancelled:
+        pass
+    except (SetupError, OSError, sqlite3.Error) as error:
+        sys.stdout.buffer.write(os.fsencode(str(error))[:4000])
+        return 2
+    except Exception:
+        print(f"An internal error; please report it. {traceback.format_exc()[-3000:]}")
+        return 3
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

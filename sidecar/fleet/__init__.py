@@ -1,0 +1,1 @@
+"""Several boxes that share patterns, checks and bugs through Valkey or Redis."""

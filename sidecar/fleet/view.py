@@ -1,0 +1,85 @@
+"""The whole fleet, as `status` and `bugs` show it."""
+
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+from sidecar.fleet import messages
+from sidecar.fleet.broker import ALIVE_SECONDS, Broker
+from sidecar.fleet.messages import BoxNews, BugNews, Refused, WorkerNews
+from sidecar.model.crash import SEVERITIES, STATES
+
+Json = dict[str, Any]
+_News = TypeVar("_News", BoxNews, BugNews, WorkerNews)
+
+_TOTALS = ("executions", "patterns", "checked", "backlog", "skipped", "lent")
+_FORGOTTEN_SECONDS = 7 * 86400
+
+
+class View:
+    """Of one moment. `campaign` leaves out the boxes of all others."""
+
+    def __init__(self, broker: Broker, campaign: str | None = None) -> None:
+        self._broker = broker
+        self.warnings: list[str] = []
+        _, self._now = broker.greet(joining=False)
+        self._every_box = dict(self._heard("boxes", BoxNews))
+        self.boxes = {
+            key: box
+            for key, box in self._every_box.items()
+            if campaign in (None, box.campaign) and box.at > self._now - _FORGOTTEN_SECONDS
+        }
+
+    def _heard(self, topic: str, kind: type[_News]) -> Iterator[tuple[str, _News]]:
+        for key, raw in self._broker.hear(topic).items():
+            try:
+                yield key, messages.unpack(kind, raw)
+            except Refused as why:
+                if (warning := f"A message in the broker is left out: {why}") not in self.warnings:
+                    self.warnings.append(warning)
+
+    def is_running(self, news: BoxNews | WorkerNews) -> bool:
+        return getattr(news, "running", True) and news.at >= self._now - ALIVE_SECONDS
+
+    def forget_the_dead(self) -> None:
+        workers = self._heard("workers", WorkerNews)
+        self._broker.forget("workers", [key for key, each in workers if not self.is_running(each)])
+        old = self._now - _FORGOTTEN_SECONDS
+        self._broker.forget("boxes", [key for key, box in self._every_box.items() if box.at < old])
+
+    def bugs(self) -> list[Json]:
+        """The paths are those on the first of a bug's `boxes`."""
+        sightings: dict[tuple[str, str], list[tuple[BugNews, BoxNews]]] = {}
+        for key, box in self.boxes.items():
+            for _, bug in self._heard(f"bugs:{key}", BugNews):
+                sightings.setdefault((box.campaign, bug.id), []).append((bug, box))
+        bugs = []
+        for seen in sightings.values():
+            seen.sort(key=lambda each: (STATES.index(each[0].state), each[0].found_at))
+            lead, box = seen[0]
+            together = {
+                "count": sum(bug.count for bug, _ in seen),
+                "found_at": min(bug.found_at for bug, _ in seen),
+                "last_seen": max(bug.last_seen for bug, _ in seen),
+                "boxes": [box.name for _, box in seen],
+            }
+            bugs.append(
+                lead.model_dump() | together | box.model_dump(include={"campaign", "target"})
+            )
+        return sorted(
+            bugs, key=lambda b: (STATES.index(b["state"]), SEVERITIES.index(b["severity"]))
+        )
+
+    def status(self) -> Json:
+        boxes = sorted(self.boxes.values(), key=lambda box: box.name)
+        workers = [each for _, each in self._heard("workers", WorkerNews) if self.is_running(each)]
+        return {
+            "broker": str(self._broker.address),
+            "running": any(map(self.is_running, boxes)),
+            **{key: sum(getattr(box, key) for box in boxes) for key in _TOTALS},
+            "bugs": len(self.bugs()),
+            "boxes": [
+                b.model_dump(exclude={"at"}) | {"running": self.is_running(b)} for b in boxes
+            ],
+            "workers": [each.model_dump(exclude={"at"}) for each in workers],
+            "warnings": self.warnings,
+        }

@@ -1,0 +1,161 @@
+"""What each value of SIDECAR_BUILD means. Imports little, for sidecar-cc's sake."""
+
+import os
+
+from sidecar.bindings import files
+from sidecar.bindings.files import installed_file
+from sidecar.model.errors import SetupError
+from sidecar.toolchain.invocation import Invocation
+
+
+class Flavour:
+    """A plain build."""
+
+    flags: tuple[str, ...] = ()
+    steers = False  # it needs the tracing of comparisons
+
+    def require(self, compiler: str, call: Invocation) -> None:
+        """Raises SetupError if the compiler cannot make this build."""
+
+    def compile_flags(self) -> list[str]:
+        return list(self.flags)
+
+    def link_flags(self, compiler: str, call: Invocation) -> list[str]:
+        """They go before the user's."""
+        # afl-cc has a driver of its own.
+        tapped = call.links_libfuzzer and not os.path.basename(compiler).startswith("afl-")
+        return tap_link_flags() if tapped else []
+
+
+def tap_link_flags() -> list[str]:
+    return ["-Wl,--wrap=LLVMFuzzerTestOneInput", "-Xlinker", installed_file(files.LIBFUZZER_WRAP)]
+
+
+class _Stock(Flavour):
+    def __init__(self, *flags: str) -> None:
+        self.flags = flags
+
+    def link_flags(self, compiler: str, call: Invocation) -> list[str]:
+        flags = super().link_flags(compiler, call)
+        if call.links_program and "address" in self.flags[0]:
+            flags += ("-Xlinker", installed_file(files.BUILD_TOOLS))
+        return flags
+
+
+def _ask(command: list[str], source: str = "") -> str:
+    """Nothing if it fails."""
+    import subprocess
+
+    done = subprocess.run(command, input=source, capture_output=True, text=True, errors="replace")
+    return "" if done.returncode else done.stdout
+
+
+def _whole(archive: str) -> list[str]:
+    return ["-Wl,--whole-archive", "-Xlinker", archive, "-Wl,--no-whole-archive"]
+
+
+class _OwnRuntime(Flavour):
+    """Stock clang's instrumentation, linked with a runtime of ours."""
+
+    name = runtime = ""
+    sign = ""  # in the assembly of _PROBE, from a compiler that will do
+
+    _PROBE = "void f(char *); void g(void) { char a[13]; f(a); }"
+
+    def require(self, compiler: str, call: Invocation) -> None:
+        asked = [compiler, *call.machine_flags, "-x", "c", "-", "-o", "-"]
+        assembly = _ask([*asked, "-S", *self.compile_flags()], self._PROBE)
+        if self.sign in assembly and "%rsp" in assembly:
+            return
+        if "__x86_64__" not in _ask([*asked, "-E", "-dM"]):
+            raise SetupError(
+                f"A {self.name} build needs x86-64, and {compiler} is compiling for something "
+                "else. Use SIDECAR_BUILD=asan there."
+            )
+        remedy = "Install clang-19, and unset SIDECAR_CC and SIDECAR_CXX."
+        if os.path.basename(compiler).startswith("afl-"):
+            remedy = "Set AFL_CC=clang-19 AFL_CXX=clang++-19 AFL_LLVM_INSTRUMENT=NATIVE."
+        raise SetupError(
+            f"A {self.name} build needs clang 16 or later, which {compiler} is not. {remedy}"
+        )
+
+    def link_flags(self, compiler: str, call: Invocation) -> list[str]:
+        if not call.links_program:
+            return []
+        if call.is_static:
+            raise SetupError(f"A {self.name} build cannot be linked with -static. Leave that out.")
+        exports = f"--dynamic-list={installed_file(files.EXPORTS)}"
+        return [*_whole(installed_file(self.runtime)), "-Xlinker", exports, "-Wl,-z,now"]
+
+
+class _Light(_OwnRuntime):
+    name, runtime, sign = "light", files.LIGHT, "__asan_set_shadow_05"
+    flags = (
+        *("-fsanitize=address", "-fsanitize-address-use-after-return=never"),
+        *("-fsanitize-address-outline-instrumentation", "-fno-sanitize-link-runtime"),
+        *("-mllvm", "-asan-max-inline-poisoning-size=0"),
+    )
+
+    def link_flags(self, compiler: str, call: Invocation) -> list[str]:
+        flags = super().link_flags(compiler, call)
+        if call.links_libfuzzer and (tap := Flavour().link_flags(compiler, call)):
+            flags += (*tap, *_whole(self._libfuzzer(compiler)), "-lstdc++", "-lm")
+        return flags
+
+    @staticmethod
+    def _libfuzzer(compiler: str) -> str:
+        """clang leaves it out together with ASan's runtime."""
+        for name in ("libclang_rt.fuzzer-x86_64.a", "libclang_rt.fuzzer.a"):
+            if os.path.isabs(path := _ask([compiler, f"-print-file-name={name}"]).strip()):
+                return path
+        raise SetupError(f"{compiler} has no libFuzzer. Install libclang-rt-19-dev.")
+
+
+_COMPARED = ("memcmp", "bcmp", "strcmp", "strncmp", "strcasecmp", "strncasecmp")
+_SIZED = ("memcpy", "memmove", "memset", "malloc", "calloc", "realloc")
+
+
+class _Trace(_OwnRuntime):
+    name, runtime, sign = "trace", files.TRACE, "__sanitizer_cov_cfs_init"
+    steers = True
+    wrapped: tuple[str, ...] = (*_COMPARED, *_SIZED)
+    # The trace and taint builds must have the same blocks, so both take one level of optimisation.
+    _SHARED = (
+        *("-O1", "-fno-lto", "-fno-sanitize=all"),
+        *(f"-fno-builtin-{function}" for function in (*_COMPARED, *_SIZED)),
+        "-fsanitize-coverage=edge,no-prune,trace-pc-guard,pc-table,control-flow",
+        "-fsanitize-coverage=indirect-calls,trace-cmp,trace-gep,trace-div",
+        *("-Xclang", "-fsanitize=fuzzer-no-link"),  # which keeps each comparison a branch
+    )
+    flags = (*_SHARED, "-fno-sanitize-link-runtime")
+
+    def link_flags(self, compiler: str, call: Invocation) -> list[str]:
+        flags = super().link_flags(compiler, call)
+        if call.links_libfuzzer:  # libFuzzer would take the callbacks for itself
+            flags += ("-Xlinker", installed_file(files.HARNESS_MAIN))
+        if call.links:
+            flags.append(f"-Wl,{','.join(f'--wrap={function}' for function in self.wrapped)}")
+        return flags
+
+
+class _Taint(_Trace):
+    name, runtime = "taint", files.TAINT
+    wrapped = tuple(
+        f"__dfsw_{function}"
+        for function in ("memcpy", "memmove", "memset", "bcmp", "calloc", "read", "pread", "fgets")
+    )
+    flags = (*_Trace._SHARED, "-fsanitize=dataflow", "-fno-sanitize-ignorelist")
+
+    def compile_flags(self) -> list[str]:
+        return [*self.flags, "-mllvm", f"-dfsan-abilist={installed_file(files.TAINT_ABI)}"]
+
+
+FLAVOURS: dict[str, Flavour] = {
+    "plain": Flavour(),
+    "asan": _Stock("-fsanitize=address,undefined"),
+    "msan": _Stock("-fsanitize=memory", "-fsanitize-memory-track-origins=1"),
+    "ubsan": _Stock("-fsanitize=undefined"),
+    "light": _Light(),
+    "trace": _Trace(),
+    "taint": _Taint(),
+}

@@ -1,0 +1,99 @@
+"""Sites, their pruning, and distances."""
+
+import math
+import platform
+import re
+
+import pytest
+from support import images
+from support.programs import TARGETS
+
+from sidecar.directed.agenda import Agenda, Aim
+from sidecar.directed.graph import Graph
+from sidecar.directed.pruning import prune
+from sidecar.directed.sites import Site
+
+on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="trace builds need x86-64")
+
+
+def line_of(text):
+    lines = (TARGETS / "faults.c").read_text().splitlines()
+    return next(number for number, line in enumerate(lines, 1) if text in line)
+
+
+@pytest.mark.parametrize(
+    ("kind", "compiler", "text", "sanitizer"),
+    [
+        ("asan", None, "block[10] = 1;", "asan"),
+        ("asan", None, "sink = large + 1;", "ubsan"),
+        ("asan", None, "malloc(77)", "lsan"),
+        ("msan", None, "if (block[3])", "msan"),
+        pytest.param("asan", "gcc", "block[10] = 1;", "asan", marks=on_x86),
+    ],
+)
+def test_sites_are_where_a_sanitizer_added_a_check(programs, shell, kind, compiler, text, sanitizer):
+    plain, build = (programs.build("faults.c", each, compiler=compiler) for each in ("plain", kind))
+    sites = shell.json("sites", "--plain", plain, "-w", build)
+    (site,) = (s for s in sites if s["line"] == line_of(text) and s["file"].endswith("/faults.c"))
+    assert sanitizer in site["sanitizers"] and site["function"] and site["score"] > 0
+    assert {site["file"].rpartition("/")[2] for site in sites} <= {"faults.c", "drive.h"}
+    assert line_of("exit(1);") not in {site["line"] for site in sites if "faults" in site["file"]}
+
+
+@on_x86
+def test_sites_says_what_each_step_removed(programs, shell):
+    trace, asan = (programs.build("stb.c", kind) for kind in ("trace", "asan"))
+    seeds = shell.files("seeds", *images.SEEDS)
+    words = ("sites", "--plain", trace, "-w", asan, "--trace", trace, "--profile", seeds)
+    counts = shell.sidecar(*words, "--", "@@").stdout.splitlines()[-1].replace(",", "")
+    total, hot, simple, left = map(int, re.findall(r"\d+", counts))
+    assert min(hot, simple, left) > 50 and hot + simple + left == total
+    steps = [site["pruned_by"] for site in shell.json(*words, "--all", "--", "@@")]
+    assert list(map(steps.count, ("profile", "complexity", None))) == [hot, simple, left]
+    assert "Give both" in shell.refuses(*words[:-2])
+
+
+def test_pruning_drops_hot_sites_and_then_simple_ones_but_spares_a_small_program():
+    sites = [Site("a.c", line, f"f{line}", line, ()) for line in range(1, 1001)]
+    hits = {site: 1000 if site.line % 2 else 1 for site in sites[400:]}
+    pruned = prune(sites, hits)
+    assert {site.line % 2 for site in pruned.by_profile} == {1} and len(pruned.by_profile) > 290
+    assert max(s.score for s in pruned.by_complexity) < min(s.score for s in pruned.kept)
+    assert prune(sites[-50:], hits).kept == sites[:-51:-1]
+
+
+def graph_of(entries, flow):
+    """`flow` maps each block to its successors and callees. Block n lies at 16 n."""
+    table = [word for block in flow for word in (16 * block, block in entries)]
+    records = ([b, *jumps, 0, *calls, 0] for b, (jumps, calls) in flow.items())
+    return Graph(table, [16 * word for record in records for word in record])
+
+
+# 1 chooses 2 or 3, and 3 chooses 4 or 5. 2 calls 6, which chooses 7 or 8. Only a pointer leads to 9.
+FLOW = {1: ((2, 3), ()), 2: ((), (6,)), 3: ((4, 5), ()), 6: ((7, 8), ())}
+FLOW = {block: FLOW.get(block, ((), ())) for block in range(1, 10)}
+
+
+def test_distance_counts_conditionals_through_calls_and_grows_with_indirect_ones():
+    graph = graph_of({1, 6, 9}, FLOW)
+    distance = graph.distances({7})
+    assert [distance[block] for block in (7, 6, 2, 1, 3)] == [0, 1, 1, 2, math.inf]
+    assert graph.distances({9})[1] == math.inf
+    graph.add_call(16 * 5 + 3, 16 * 9)
+    assert [graph.distances({9})[block] for block in (5, 3, 1)] == [0, 1, 2]
+    assert (graph.needed_callees(9), graph.needed_callees(7)) == ({9}, set())
+
+
+def test_the_agenda_goes_by_turns_and_then_by_distance():
+    agenda = Agenda(graph_of({1, 6, 9}, FLOW), {4, 7}, {})
+    agenda.cover([1, 3, 5], b"seed")
+    order = []
+    for _ in range(4):
+        entry = agenda.take()
+        order.append(entry.block)
+        entry.turns += 1
+        agenda.put(entry)
+    assert order == [3, 1, 3, 1]
+    agenda.cover([1, 3, 4], b"find")
+    taken = [(entry.aim, entry.block) for entry in iter(agenda.take, None)]
+    assert taken == [(Aim.TARGET, 4), (Aim.BRANCH, 1)]
