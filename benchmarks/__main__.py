@@ -13,7 +13,10 @@ from benchmarks.bench import Bench
 from sidecar.model.errors import SetupError
 from sidecar.selection.budget import usable_cores
 
-NAMES = ("campaigns", "libfuzzer", "misses", "tap", "reuse", "latency", "scale", "soak")
+NAMES = (
+    *("campaigns", "libfuzzer", "misses", "tap", "reuse", "latency"),
+    *("light", "directed", "fleet", "scale", "soak"),
+)
 
 
 def _hardware() -> str:

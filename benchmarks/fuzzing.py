@@ -47,11 +47,12 @@ def fuzzer_stats(instance: Path) -> dict[str, str]:
 def started(
     words: Sequence[object], environment: Mapping[str, str] | None = None
 ) -> Iterator[subprocess.Popen[bytes]]:
-    """Leaving waits for it, and raises SetupError if it failed."""
+    """Leaving waits for it, and raises SetupError if it failed. An empty variable is unset."""
+    variables = {**os.environ, **_ENVIRONMENT, **(environment or {})}
     with tempfile.TemporaryFile() as log:
         with subprocess.Popen(
             list(map(str, words)),
-            env={**os.environ, **_ENVIRONMENT, **(environment or {})},
+            env={name: value for name, value in variables.items() if value},
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,

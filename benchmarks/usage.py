@@ -16,6 +16,11 @@ def cpu_seconds(pid: int, *, reaped: bool = False) -> float:
     return sum(map(int, fields[11 : 15 if reaped else 13])) / _TICKS
 
 
+def child_faults(pid: int) -> int:
+    """Of its ended children."""
+    return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[8])
+
+
 def memory_mb(pid: int, field: str = "VmRSS") -> float:
     found = re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
     return int(found[1]) * 1024 / 1e6 if found else 0

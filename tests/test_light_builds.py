@@ -50,7 +50,7 @@ def test_it_takes_the_volume_and_stock_asan_writes_the_reports(programs, shell):
 def test_what_stock_asan_does_not_confirm_is_kept_with_a_note(programs, shell):
     builds = (programs.build("matrix.c", kind, *OWN_MAIN) for kind in ("light", "asan-only"))
     inputs = shell.files("in", b"heap 16 read-wide 12")  # unaligned, and only its end is outside
-    (bug,) = shell.json("check", *with_builds(*builds), inputs, status=1)
+    (bug,) = shell.json("check", "--leaks", "off", *with_builds(*builds), inputs, status=1)
     assert bug["builds"] == ["light"] and "Stock ASan shows nothing" in bug["notes"][0]
 
 
@@ -89,7 +89,7 @@ def test_a_token_hit_that_another_nonce_does_not_repeat_is_only_flaky(
 
 def test_afl_fuzz_runs_it_directly_with_afl_cc_s_coverage(programs, shell):
     variables = {"SIDECAR_CC": "afl-clang-fast", "AFL_CC": "clang-19"}
-    variables["AFL_LLVM_INSTRUMENT"] = "NATIVE"
+    variables["AFL_LLVM_INSTRUMENT"] = "LLVMNATIVE"
     build = programs.build("matrix.c", "light", env=variables)
     shell.files("seeds", b"heap 13 read-byte 12")
     shell.run(*afl_fuzz(build, "-V", 60), env={"AFL_BENCH_UNTIL_CRASH": "1"})

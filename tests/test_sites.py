@@ -37,7 +37,7 @@ def test_sites_are_where_a_sanitizer_added_a_check(programs, shell, kind, compil
     (site,) = (s for s in sites if s["line"] == line_of(text) and s["file"].endswith("/faults.c"))
     assert sanitizer in site["sanitizers"] and site["function"] and site["score"] > 0
     assert {site["file"].rpartition("/")[2] for site in sites} <= {"faults.c", "drive.h"}
-    assert line_of("exit(1);") not in {site["line"] for site in sites if "faults" in site["file"]}
+    assert line_of("if (!size) return;") not in {site["line"] for site in sites if "faults" in site["file"]}
 
 
 @on_x86

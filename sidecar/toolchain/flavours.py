@@ -67,14 +67,14 @@ class _OwnRuntime(Flavour):
         assembly = _ask([*asked, "-S", *self.compile_flags()], self._PROBE)
         if self.sign in assembly and "%rsp" in assembly:
             return
-        if "__x86_64__" not in _ask([*asked, "-E", "-dM"]):
+        if (macros := _ask([*asked, "-E", "-dM"])) and "__x86_64__" not in macros:
             raise SetupError(
                 f"A {self.name} build needs x86-64, and {compiler} is compiling for something "
                 "else. Use SIDECAR_BUILD=asan there."
             )
         remedy = "Install clang-19, and unset SIDECAR_CC and SIDECAR_CXX."
         if os.path.basename(compiler).startswith("afl-"):
-            remedy = "Set AFL_CC=clang-19 AFL_CXX=clang++-19 AFL_LLVM_INSTRUMENT=NATIVE."
+            remedy = "Set AFL_CC=clang-19 AFL_CXX=clang++-19 AFL_LLVM_INSTRUMENT=LLVMNATIVE."
         raise SetupError(
             f"A {self.name} build needs clang 16 or later, which {compiler} is not. {remedy}"
         )

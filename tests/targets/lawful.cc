@@ -136,7 +136,7 @@ static void parse(const uint8_t *data, size_t) {
 
     case 'D': page = new char[8]; KEEP(page); free(page); break;
     case 'L': library(5); break;
-    case 'O': memcpy(own, own + 1, 4 + sink % 1); KEEP(own); break;
+    case 'O': sink = 4; memcpy(own, own + 1, sink); KEEP(own); break;
     case 'P': page = (char *)memset(malloc(5), 'x', 5); printf("%d %s", 1, page); break;
     case 'S': out_of_scope(); break;
     case 'T': std::thread([] { char *volatile p = new char[5]; p[5] = 1; }).join(); break;
