@@ -36,7 +36,8 @@ add_library(sidecar-drain MODULE native/drain/drain.c native/drain/seen.c)
 
 add_library(sidecar-shim MODULE
   native/shim/bad_call.c native/shim/batch.c native/shim/child.c native/shim/entry.c
-  native/shim/fatal.c native/shim/runtime.c native/shim/server.c native/shim/watch.c
+  native/shim/fatal.c native/shim/leak_scan.c native/shim/runtime.c native/shim/server.c
+  native/shim/watch.c
   native/search/depends.c native/search/edits.c native/search/mutate.c native/search/push.c
   native/search/search.c native/search/solve.c)
 # The sanitizers' fast unwinder has to get through the shim's frames.

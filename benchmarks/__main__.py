@@ -14,7 +14,7 @@ from sidecar.model.errors import SetupError
 from sidecar.selection.budget import usable_cores
 
 NAMES = (
-    *("campaigns", "libfuzzer", "misses", "tap", "reuse", "latency"),
+    *("campaigns", "share", "libfuzzer", "misses", "tap", "reuse", "latency"),
     *("light", "directed", "fleet", "scale", "soak"),
 )
 

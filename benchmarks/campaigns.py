@@ -9,6 +9,7 @@ free, only until the fuzzer ends, and the rest shows in the CPU time.
 import contextlib
 import time
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,9 +39,12 @@ class Outcome:
 
 
 class Trial:
-    def __init__(self, bench: Bench, target: Program, seed: int) -> None:
-        self._bench, self._target, self._seed = bench, target, seed
-        self._length = ("-E", bench.executions(target.executions))
+    def __init__(
+        self, bench: Bench, target: Program, seed: int, length: Sequence[object] = (), core: int = 0
+    ) -> None:
+        self.target = target
+        self._bench, self._seed, self._core = bench, seed, core
+        self._length = length or ("-E", bench.executions(target.executions))
 
     def _fuzz(
         self,
@@ -52,16 +56,17 @@ class Trial:
     ) -> Outcome:
         """`check_cpu` is of the -w builds, as last seen before their fuzzer ended."""
         commands = [
-            fuzzing.on_core(core)
+            fuzzing.on_core(self._core + core)
             + fuzzing.afl_command(
-                self._bench, self._target, out, self._seed + 100 * core,
+                self._bench, self.target, out, self._seed + 100 * core,
                 *("-S", f"f{core}", *self._length, *options), kind=kind,
             )
             for core in range(fuzzers)
         ]  # fmt: skip
         began, ends, seen = time.monotonic(), {}, {}
         with contextlib.ExitStack() as stack:
-            running = [stack.enter_context(fuzzing.started(words, tap)) for words in commands]
+            variables = tap or (fuzzing.GO_ON_AFTER_UBSAN if self.target.always_undefined else {})
+            running = [stack.enter_context(fuzzing.started(each, variables)) for each in commands]
             while len(ends) < fuzzers:
                 time.sleep(0.02)
                 for fuzzer in running:
@@ -73,7 +78,7 @@ class Trial:
                         )
         instances = [out / f"f{core}" for core in range(fuzzers)]
         executions = sum(int(fuzzing.fuzzer_stats(each)["execs_done"]) for each in instances)
-        plain = str(self._target.build(kind).resolve())
+        plain = str(self.target.build(kind).resolve())
         return Outcome(
             seconds=sum(ends.values()) / fuzzers,
             executions=executions // fuzzers,
@@ -88,11 +93,11 @@ class Trial:
         return self._fuzz(out, "-V", _FUZZED_SECONDS, kind=f"{sanitizer}-fuzzed")
 
     def peer(self, out: Path, fuzzers: int = 1) -> Outcome:
-        return self._fuzz(out, *fuzzing.builds_of(self._target, "-peer"), fuzzers=fuzzers)
+        return self._fuzz(out, *fuzzing.builds_of(self.target, "-peer"), fuzzers=fuzzers)
 
     def ours(self, out: Path, *flags: object, fuzzers: int = 1, confined: bool = False) -> Outcome:
-        words = [*fuzzing.builds_of(self._target), *flags, "--", *self._target.args]
-        with Daemon(out, words, fuzzing.on_core(0) if confined else ()) as daemon:
+        words = [*fuzzing.builds_of(self.target), *flags, "--", *self.target.args]
+        with Daemon(out, words, fuzzing.on_core(self._core) if confined else ()) as daemon:
             own, below = usage.cpu_seconds(daemon.pid), usage.cpu_below(daemon.pid)
             outcome = self._fuzz(out, fuzzers=fuzzers, tap=daemon.tap_variables())
             ended = time.monotonic()
@@ -125,7 +130,15 @@ def _figures(trial: Trial, folder: Path) -> dict[tuple[str, str], float]:
     peers, both = trial.peer(folder / "peers", 2), trial.ours(folder / "both", fuzzers=2)
     asan, msan = (trial.fuzzed(folder / name, name) for name in ("asan", "msan"))
     peer_each, our_each = peer.check_cpu / peer.checks, one.check_cpu / one.checks
-    return {
+    more = {}
+    if not trial.target.harness:
+        light = ("-w", trial.target.build("light"))
+        for name, flags in (("--leaks off", ("--leaks", "off")), ("a light build too", light)):
+            other = trial.ours(folder / str(len(more)), *flags, confined=True)
+            more[f"one core: us with {name}", ".0%"] = _drained_rate(other) / plain.rate
+            ratio = other.check_cpu / other.checks / peer_each
+            more[f"CPU for each check with {name}, over -w's", ".2f"] = ratio
+    return more | {
         ("plain afl-fuzz, executions a second", ",.0f"): plain.rate,
         ("fuzzing the ASan+UBSan build", ".0%"): asan.rate / plain.rate,
         ("fuzzing the MSan build", ".0%"): msan.rate / plain.rate,

@@ -69,7 +69,9 @@ def measure(bench: Bench) -> None:
         with bench.scratch() as folder, Server(folder) as server:
             before = _load(server)
             time.sleep(1)
-            values["nobody: ms of CPU a second"].append(_load(server)["ms of CPU"] - before["ms of CPU"])
+            values["nobody: ms of CPU a second"].append(
+                _load(server)["ms of CPU"] - before["ms of CPU"]
+            )
             for what, value in _fuzz(bench, target, server, folder, [trial, trial + 100]).items():
                 values[f"two boxes: {what}"].append(value)
             server.client.flushall()

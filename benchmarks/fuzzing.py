@@ -20,6 +20,17 @@ _ENVIRONMENT = {
     "AFL_SKIP_CPUFREQ": "1",
 }
 
+# afl-fuzz's own options, but for the one that would make every run a crash.
+_AS_AFL = (
+    "abort_on_error=1:symbolize=0:allocator_may_return_null=1:detect_leaks=0:malloc_context_size=0:"
+    "detect_stack_use_after_return=0:handle_segv=0:handle_sigbus=0:handle_abort=0:handle_sigfpe=0"
+)
+GO_ON_AFTER_UBSAN = {
+    "ASAN_OPTIONS": _AS_AFL,
+    "MSAN_OPTIONS": f"{_AS_AFL}:exit_code=86",
+    "UBSAN_OPTIONS": "halt_on_error=0:symbolize=0",
+}
+
 _LEAN_ASAN = "symbolize=0:detect_leaks=0:malloc_context_size=0:allocator_may_return_null=1"
 
 

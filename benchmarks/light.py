@@ -62,7 +62,9 @@ def _time(bench: Bench, target: Program, inputs: Sequence[bytes], *, stock: bool
                         rest = rest[ran.done :]
                     faults[name] += _faults() - before
     what = f"{target.name}, {len(inputs)} inputs"
-    bench.report(f"{what}: µs, plain", [each["plain"] / len(inputs) * 1e6 for each in trials], ".0f")
+    bench.report(
+        f"{what}: µs, plain", [each["plain"] / len(inputs) * 1e6 for each in trials], ".0f"
+    )
     for name in list(runners)[1:]:
         bench.report(f"{what}: times plain, {name}", [t[name] / t["plain"] for t in trials])
     best = min(MODES[:3], key=lambda mode: sum(each[mode] for each in trials))
@@ -109,14 +111,18 @@ def _compare(bench: Bench, target: Program, inputs: Sequence[bytes], *, stock: b
                 peaks[name].append(_peak_mb(command, folder, name * (name in MODES)))
     for name in ("a report", "other output"):
         runs = len(inputs) * len(MODES)
-        bench.report(f"{target.name}: of {runs} light runs, those with {name}", [outcomes[name]], ".0f")
+        bench.report(
+            f"{target.name}: of {runs} light runs, those with {name}", [outcomes[name]], ".0f"
+        )
     for name, values in peaks.items():
-        bench.report(f"{target.name}: MB of a whole run, {name}", [statistics.median(values)], ".1f")
+        bench.report(
+            f"{target.name}: MB of a whole run, {name}", [statistics.median(values)], ".1f"
+        )
 
 
 def measure(bench: Bench) -> None:
     every = programs(bench.work)
-    for name, fuzzed, executions in (("nm", "nm", 10_000), ("duktape-main", "duktape", 3000)):
+    for name, fuzzed, executions in (("nm", "nm", 10_000), ("duktape-main", "duktape", 2000)):
         if name not in (bench.targets or [name]):
             continue
         records = record(bench, every[fuzzed], 1, bench.executions(executions))

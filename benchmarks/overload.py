@@ -10,8 +10,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from benchmarks.bench import Bench
-from sidecar.selection.policy import RARE_EDGE
+from sidecar.selection.policy import OLDEST_EVERY, RARE_EDGE
 
+_OURS = "lanes, mostly newest first (ours)"
 _ROUNDS = 100
 _BUDGETS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75)
 
@@ -36,6 +37,11 @@ def edges_of(bitmap: bytes) -> frozenset[int]:
     return frozenset(edge for edge in range(bits.bit_length()) if bits >> edge & 1)
 
 
+def _lane(each: _Waiting) -> int:
+    """A fuzzer saves what has a new edge."""
+    return (each.rarity > 0) + (each.rarity >= RARE_EDGE)
+
+
 # Each gives a key, lowest first. `near` holds the edges that only failing checks have hit so far.
 _ORDERS: dict[str, Callable[[_Waiting, set[int]], object]] = {
     "oldest first": lambda each, near: each.arrival,
@@ -44,7 +50,8 @@ _ORDERS: dict[str, Callable[[_Waiting, set[int]], object]] = {
     "most edges": lambda each, near: -len(each.owed.edges),
     "near past bugs": lambda each, near: (near.isdisjoint(each.owed.edges), each.arrival),
     "rarest edge": lambda each, near: (each.rarity, each.arrival),
-    "two lanes by rarity": lambda each, near: (each.rarity >= RARE_EDGE, each.arrival),
+    "lanes, oldest first": lambda each, near: (_lane(each), each.arrival),
+    _OURS: lambda each, near: (_lane(each), -each.arrival),
 }
 
 
@@ -57,16 +64,16 @@ def _arrivals(stream: Sequence[Owed]) -> list[_Waiting]:
     return waiting
 
 
-def _play(
-    arrivals: list[_Waiting], order: Callable[[_Waiting, set[int]], object], budget: float
-) -> int:
+def _play(arrivals: list[_Waiting], name: str, budget: float) -> int:
     grant = budget * sum(each.owed.seconds for each in arrivals) / _ROUNDS
     waiting: list[_Waiting] = []
     failing, clean, sites, credit = set(), set(), set(), 0.0
     for turn in range(_ROUNDS):
         waiting += arrivals[turn * len(arrivals) // _ROUNDS : (turn + 1) * len(arrivals) // _ROUNDS]
         near, credit = failing - clean, credit + grant
-        waiting.sort(key=lambda each, near=near: order(each, near), reverse=True)
+        in_order = name == _OURS and turn % OLDEST_EVERY == 0
+        order = _ORDERS["lanes, oldest first" if in_order else name]
+        waiting.sort(key=lambda each, near=near, order=order: order(each, near), reverse=True)
         while waiting and credit > 0:
             owed = waiting.pop().owed
             credit -= owed.seconds
@@ -81,8 +88,8 @@ def compare(bench: Bench, streams: Sequence[Sequence[Owed]]) -> None:
     arrivals = list(map(_arrivals, streams))
     bench.series("overload: share of the CPU that is needed", _BUDGETS, ".0%")
     curves = {
-        name: [sum(_play(each, order, budget) for each in arrivals) / total for budget in _BUDGETS]
-        for name, order in _ORDERS.items()
+        name: [sum(_play(each, name, budget) for each in arrivals) / total for budget in _BUDGETS]
+        for name in _ORDERS
     }
     for name, shares in curves.items():
         bench.series(f"sites found, {name}", shares, ".0%")
@@ -95,7 +102,7 @@ def _plot(bench: Bench, curves: dict[str, list[float]]) -> None:
     pyplot.rcParams["svg.fonttype"] = "none"
     figure, axes = pyplot.subplots(figsize=(7, 3.8), layout="constrained")
     for name, shares in curves.items():
-        axes.plot(_BUDGETS, shares, label=name, linewidth=3 if "ours" in name else 1.2)
+        axes.plot(_BUDGETS, shares, label=name, linewidth=3 if name == _OURS else 1.2)
     axes.set(
         xscale="log", xlabel="CPU spent, of what all owed checks need", ylabel="faulty sites found"
     )

@@ -45,7 +45,10 @@ def feeding(bench: Bench, daemon: Daemon, rings: int) -> Iterator[Callable[[int]
 
 
 def _idle_share(daemon: Daemon, seconds: int) -> float:
-    time.sleep(16)  # until the rates in `status` have fallen to nothing
+    size = None
+    while size != (size := daemon.campaign.store.stat().st_size):
+        time.sleep(8)  # until the log is freed, and the rates in `status` have fallen to nothing
+    time.sleep(8)
     before = usage.cpu_seconds(daemon.pid)
     time.sleep(seconds)
     return (usage.cpu_seconds(daemon.pid) - before) / seconds

@@ -69,6 +69,7 @@ class Library:
     seed_inputs: tuple[bytes, ...]
     executions: int  # of a short campaign
     harness: bool = True
+    always_undefined: bool = False  # UBSan reports something for every input
 
     @property
     def args(self) -> tuple[str, ...]:
@@ -80,7 +81,10 @@ class Library:
     def build(self, kind: str) -> Path:
         sanitizer, _, use = kind.partition("-")
         entry = ["-DHARNESS", "-fsanitize=fuzzer" if "libfuzzer" in kind else "-DWITH_MAIN"]
-        if kind in ("afl", "cmplog"):  # on standard input, since 5.02c's -w fails with shared memory
+        if kind in (
+            "afl",
+            "cmplog",
+        ):  # on standard input, since 5.02c's -w fails with shared memory
             entry = ["-DLOOP"]
         elif use == "bare":
             entry = ["-DHARNESS", str(HERE / "bare_loop.c")]
@@ -92,7 +96,10 @@ class Library:
         }.get(use, [])
         compiler, variables = "clang-19", {"SIDECAR_CC": "clang-19"}
         if kind in ("afl", "cmplog"):
-            compiler, variables = "afl-clang-fast", {"AFL_LLVM_CMPLOG": "1"} if kind != "afl" else {}
+            compiler, variables = (
+                "afl-clang-fast",
+                {"AFL_LLVM_CMPLOG": "1"} if kind != "afl" else {},
+            )
         elif kind in ("libfuzzer", "plain", "light", "trace", "taint"):
             compiler = "sidecar-cc"
             variables["SIDECAR_BUILD"] = kind.replace("libfuzzer", "plain")
@@ -110,6 +117,7 @@ class Binutil:
     args: tuple[str, ...]
     executions: int
     harness: bool = False
+    always_undefined: bool = False
 
     def seeds(self) -> Path:
         objects = sorted(Path("/usr/lib").glob("*-linux-gnu/crt[1in].o"))
@@ -161,9 +169,9 @@ def programs(work: Path) -> dict[str, Program]:
     every = (
         Library(work, "stb_image", stb, tuple(images.SEEDS), 200_000),
         Library(work, "stb_image-main", stb, tuple(images.SEEDS), 20_000, harness=False),
-        Library(work, "duktape", script, _SCRIPTS, 30_000),
+        Library(work, "duktape", script, _SCRIPTS, 5000, always_undefined=True),
         Library(work, "duktape-main", script, _SCRIPTS, 5000, harness=False),
         Binutil(work, "nm", "nm-new", ("-C", "@@"), 2500),
-        Binutil(work, "objdump", "objdump", ("-d", "@@"), 2500),
+        Binutil(work, "objdump", "objdump", ("-d", "@@"), 2500, always_undefined=True),
     )
     return {program.name: program for program in every}

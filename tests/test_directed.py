@@ -108,7 +108,9 @@ def test_afl_fuzz_imports_a_find(programs, shell, flags, role):
     shell.files("seeds", *SEEDS)
     shell.start(*afl_fuzz(programs.build("puzzles.c", "afl"), *role), env={"AFL_IMPORT_FIRST": "1"})
     instance = shell.out / (role[1] if role else "default")
-    wait_for(lambda: any(b"sesame" in p.read_bytes() for p in instance.glob("queue/*sync:sidecar*")))
+    wait_for(
+        lambda: any(b"sesame" in p.read_bytes() for p in instance.glob("queue/*sync:sidecar*"))
+    )
     assert fuzzer_stats(instance)["afl_version"]
 
 

@@ -79,7 +79,9 @@ def test_a_pattern_is_checked_once_though_two_boxes_find_it_together(programs, b
     statuses = [settled(box, 500) for box in boxes]
     assert logged(log) == Counter(range(400, 900))
     assert sum(status["fleet"]["skipped"] for status in statuses) >= 500
-    fleet = wait_for(lambda: (n := boxes[0].json("status", "--broker", server.url))["skipped"] and n)
+    fleet = wait_for(
+        lambda: (n := boxes[0].json("status", "--broker", server.url))["skipped"] and n
+    )
     assert [box["running"] for box in fleet["boxes"]] == [True, True]
     assert "checks saved" in boxes[0].sidecar("status", "--broker", server.url).stdout
 
@@ -178,7 +180,9 @@ def test_a_slow_or_emptied_broker_loses_no_work(programs, boxes, server, builds)
     assert settled(box, 100)["checked"] >= 100
     server.process.send_signal(signal.SIGCONT)
     for _ in range(2):
-        wait_for(lambda: ids_of(box.json("bugs", "--broker", server.url)) == ids_of(box.bugs()) != {})
+        wait_for(
+            lambda: ids_of(box.json("bugs", "--broker", server.url)) == ids_of(box.bugs()) != {}
+        )
         server.client.flushall()
 
 
@@ -221,7 +225,12 @@ def test_passwords_and_tls_work_and_the_secret_is_written_nowhere(programs, shel
         )
         refusals = [
             shell.refuses("status", "--broker", url)
-            for url in (bare, server.url.partition("?")[0], f"redis://:{PASSWORD}#@x", f"{bare}&x=1")
+            for url in (
+                bare,
+                server.url.partition("?")[0],
+                f"redis://:{PASSWORD}#@x",
+                f"{bare}&x=1",
+            )
         ]
     assert "SIDECAR_BROKER_PASSWORD" in refusals[0] and "ssl_ca_certs" in refusals[1]
     refusals.append(shell.refuses("bugs", "--broker", server.url))

@@ -39,7 +39,9 @@ def test_a_fault_s_words_stay_text_and_its_kind_cannot_name_a_path(fault):
     assert messages.unpack(Outcome, with_fault(noisy)).faults[0].report.text.strip().isprintable()
     for change in ({"kind": "../x"}, {"sanitizer": "other"}):
         with pytest.raises(Refused, match="faults"):
-            messages.unpack(Outcome, with_fault(replace(fault, report=replace(fault.report, **change))))
+            messages.unpack(
+                Outcome, with_fault(replace(fault, report=replace(fault.report, **change)))
+            )
 
 
 @pytest.mark.parametrize(

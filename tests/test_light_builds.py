@@ -29,7 +29,9 @@ def test_alone_it_gives_kinds_places_and_the_ids_of_stock_asan(programs, shell):
     assert len(light) == 4 and {bug[2] for bug in stock - light} == {"memory-leak"}
     overflow = next(bug for bug in found["light"] if bug["function"] == "overflow")
     assert "in overflow " in overflow["report_text"] and "allocated here" in overflow["report_text"]
-    assert "heap-buffer-overflow" in shell.run("sh", "-c", overflow["reproduce"], status=None).stderr
+    assert (
+        "heap-buffer-overflow" in shell.run("sh", "-c", overflow["reproduce"], status=None).stderr
+    )
 
 
 def test_it_takes_the_volume_and_stock_asan_writes_the_reports(programs, shell):

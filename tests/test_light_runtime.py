@@ -27,13 +27,19 @@ def kinds_shown(build, folder, inputs):
     return shown
 
 
-def test_the_matrix_is_caught_as_by_stock_asan_with_no_false_report(programs, tmp_path, monkeypatch):
+def test_the_matrix_is_caught_as_by_stock_asan_with_no_false_report(
+    programs, tmp_path, monkeypatch
+):
     faults, twins = (list(dict.fromkeys(side)) for side in zip(*matrix.pairs(), strict=True))
-    stock = kinds_shown(programs.build("matrix.c", "asan-only", *OWN_MAIN), tmp_path, faults + twins)
+    stock = kinds_shown(
+        programs.build("matrix.c", "asan-only", *OWN_MAIN), tmp_path, faults + twins
+    )
     assert stock.keys() <= set(faults) and len(stock) > 0.95 * len(faults) > 2000
     for mode in MODES:
         monkeypatch.setenv("SIDECAR_LIGHT_MODE", mode)
-        light = kinds_shown(programs.build("matrix.c", "light", *OWN_MAIN), tmp_path, faults + twins)
+        light = kinds_shown(
+            programs.build("matrix.c", "light", *OWN_MAIN), tmp_path, faults + twins
+        )
         missed = sorted(stock.keys() - light.keys())
         alike = sum(light.get(fault) == kind for fault, kind in stock.items())
         print(f"{mode}: of {len(faults)}, ASan {len(stock)}, missed {len(missed)}, alike {alike}")
@@ -99,7 +105,9 @@ def test_a_wrong_mode_is_refused_by_the_build_and_by_the_daemon(programs, shell)
 def test_a_libfuzzer_harness_builds_light_and_fuzzes_by_itself(programs, shell):
     build = programs.build("matrix.c", "light", *LIBFUZZER)
     shell.run(build, "-runs=0", shell.files("in", b"heap 13 write-byte 13"), status=1)
-    assert [path.read_bytes() for path in shell.folder.glob("crash-*")] == [b"heap 13 write-byte 13"]
+    assert [path.read_bytes() for path in shell.folder.glob("crash-*")] == [
+        b"heap 13 write-byte 13"
+    ]
 
 
 @pytest.mark.parametrize(

@@ -31,13 +31,17 @@ def line_of(text):
         pytest.param("asan", "gcc", "block[10] = 1;", "asan", marks=on_x86),
     ],
 )
-def test_sites_are_where_a_sanitizer_added_a_check(programs, shell, kind, compiler, text, sanitizer):
+def test_sites_are_where_a_sanitizer_added_a_check(
+    programs, shell, kind, compiler, text, sanitizer
+):
     plain, build = (programs.build("faults.c", each, compiler=compiler) for each in ("plain", kind))
     sites = shell.json("sites", "--plain", plain, "-w", build)
     (site,) = (s for s in sites if s["line"] == line_of(text) and s["file"].endswith("/faults.c"))
     assert sanitizer in site["sanitizers"] and site["function"] and site["score"] > 0
     assert {site["file"].rpartition("/")[2] for site in sites} <= {"faults.c", "drive.h"}
-    assert line_of("if (!size) return;") not in {site["line"] for site in sites if "faults" in site["file"]}
+    assert line_of("if (!size) return;") not in {
+        site["line"] for site in sites if "faults" in site["file"]
+    }
 
 
 @on_x86

@@ -24,21 +24,18 @@ static void start_tokens(void) {
   sc_light.nonce = sc_light.nonce >> 2 | 1ull << 63;
 }
 
-static void put(uintptr_t word, uint64_t payload) {
-  *(uint64_t *)word = sc_light.nonce ^ word ^ payload;
-}
-
 static void poison(uintptr_t start, uintptr_t end, enum sc_why why) {
   if (why == SC_SCOPE && end - start > MAX_SCOPE) return;
   uintptr_t word = sc_round_up(start, 8);
   if (start & 7) {
     if (!(word % SC_PAGE)) *note_for(word) = word;
-    put(word, 8 * why + (start & 7));
+    *(uint64_t *)word = sc_light.nonce ^ word ^ (8 * why + (start & 7));
     word += 8;
   } else if (why == SC_STACK && sc_is_token(word)) {
     word += 8;  // a variable's end is marked before the redzone that holds the mark
   }
-  for (; word < end; word += 8) put(word, 8 * why);
+  for (uint64_t key = sc_light.nonce ^ 8 * why; word < end; word += 8)
+    *(uint64_t *)word = key ^ word;
 }
 
 // It runs over live frames too, so it touches nothing else.

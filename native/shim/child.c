@@ -12,7 +12,7 @@ static size_t allocated_before;
 
 bool sc_in_child(void) { return own_pid != 0; }
 
-// The runtime's own check at exit never runs, as we leave before it.
+// The runtime's own check at exit is turned off.
 static void leave(int status, void *unused) {
   (void)unused;
   if (getpid() == own_pid && sc_shim.request.leaks) sc_runtime_report_leaks();

@@ -16,13 +16,6 @@
 
 #define AFL_HELLO_FD 199
 
-#define NEXT(function)                                                     \
-  __extension__({                                                          \
-    static __typeof__(function) *next;                                     \
-    if (!next) next = (__typeof__(function) *)dlsym(RTLD_NEXT, #function); \
-    next;                                                                  \
-  })
-
 typedef int main_function(int, char **, char **);
 
 struct sc_shim sc_shim;

@@ -27,6 +27,7 @@
 
 #define SC_BATCH_INPUTS 4096
 #define SC_INPUT_BYTES (64u << 20)
+#define SC_TABLES 2
 #define SC_REPORT_BYTES (8u << 20)
 
 #define SC_EXIT_UNDELIVERED 125  // the server could not write an input file
@@ -43,7 +44,8 @@ struct sc_setup {
   uint64_t harness, initialize;  // addresses in the executable's file, or 0
   // Likewise, of the runtime's functions: gcc exports none of them from a static runtime.
   uint64_t set_report_fd, poison, allocated_bytes, leak_check, ubsan_handler;
-  uint64_t afl_connected;  // and of afl-cc's flag
+  uint64_t afl_connected;                                   // and of afl-cc's flag
+  uint64_t table_starts[SC_TABLES], table_ends[SC_TABLES];  // and of the runtime's stack depots
   uint32_t style;
   uint32_t deferred;      // fork at __AFL_INIT, not before main
   uint32_t late_start;    // call `initialize` in each child, as it starts threads

@@ -96,5 +96,8 @@ __attribute__((noinline)) static void scrub_stack(void) {
 bool sc_runtime_report_leaks(void) {
   if (!runtime.leak_check) return false;
   scrub_stack();
-  return runtime.leak_check();
+  sc_narrow_leak_scan(true);
+  bool leaked = runtime.leak_check();
+  sc_narrow_leak_scan(false);
+  return leaked;
 }

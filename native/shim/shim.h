@@ -5,10 +5,19 @@
 // turns MSan's checks off.
 #pragma once
 
+#include <dlfcn.h>
 #include <sys/types.h>
 
 #include "search/search.h"
 #include "shim/protocol.h"
+
+// The function that one of the shim's hides.
+#define NEXT(function)                                                     \
+  __extension__({                                                          \
+    static __typeof__(function) *next;                                     \
+    if (!next) next = (__typeof__(function) *)dlsym(RTLD_NEXT, #function); \
+    next;                                                                  \
+  })
 
 struct sc_shim {
   struct sc_shared *shared;  // NULL in a process that the daemon did not start
@@ -66,6 +75,9 @@ void sc_runtime_define_arguments(size_t count);
 void sc_runtime_forbid(const void *data, size_t size);
 size_t sc_runtime_allocated(void);
 bool sc_runtime_report_leaks(void);
+
+// leak_scan.c. For the time of a leak check.
+void sc_narrow_leak_scan(bool narrow);
 
 // fatal.c. Reports the fatal signals that no runtime handles, with a stack.
 void sc_catch_fatal_signals(void);

@@ -8,9 +8,10 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 from io import BytesIO
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from elftools.common.exceptions import ELFError
+from elftools.common.utils import struct_parse
 from elftools.elf.elffile import ELFFile
 
 _SYMBOL = struct.Struct("<IBBHQQ")
@@ -44,11 +45,26 @@ class Elf:
         self.content = path.read_bytes()
         try:
             self._file = ELFFile(BytesIO(self.content))
-            self._sections = {section.name: section for section in self._file.iter_sections()}
-            self._segments = list(self._file.iter_segments())
-        except (ELFError, OSError, OverflowError, struct.error) as error:
+            self._sections, self._segments = self._headers()
+        except (ELFError, OSError, OverflowError, IndexError, struct.error) as error:
             raise ValueError(str(error)) from error
         self._machine = str(self._file["e_machine"])
+
+    def _headers(self) -> tuple[dict[str, Any], list[Any]]:
+        """pyelftools' own sections and segments would each parse the hash tables, at length."""
+        file, structs = self._file, self._file.structs
+
+        def table(form: Any, start: int, count: int) -> list[Any]:
+            return [
+                struct_parse(form, file.stream, start + n * form.sizeof()) for n in range(count)
+            ]
+
+        sections = table(structs.Elf_Shdr, file["e_shoff"], file.num_sections())
+        names = sections[file.get_shstrndx()]["sh_offset"] if sections else 0
+        starts = (names + section["sh_name"] for section in sections)
+        named = (self.content[at : self.content.index(0, at)].decode("latin-1") for at in starts)
+        segments = table(structs.Elf_Phdr, file["e_phoff"], file.num_segments())
+        return dict(zip(named, sections, strict=True)), segments
 
     @property
     def is_native(self) -> bool:
@@ -94,6 +110,11 @@ class Elf:
             names = self._section(_STRINGS_OF[table]).decode("latin-1")
             for name, info, _, section, address, size in _SYMBOL.iter_unpack(self._section(table)):
                 yield names[name : names.find("\0", name)], info, section, address, size
+
+    def extents(self, names: Collection[str]) -> list[tuple[int, int]]:
+        """The start and the end of each of those variables that it has."""
+        found = (symbol[3:] for symbol in self._symbols(".symtab") if symbol[0] in names)
+        return [(address, address + size) for address, size in found][: len(names)]
 
     def calls_any(self, addresses: Collection[int]) -> bool:
         """Whether the code holds a direct call of one of `addresses`."""
@@ -149,8 +170,12 @@ class Elf:
 
     def read(self, address: int, size: int) -> bytes:
         """Empty if the file holds nothing for `address`, as for a variable that starts as zero."""
-        offset = next(self._file.address_offsets(address), None)
-        return b"" if offset is None else self.content[offset : offset + size]
+        for segment in self._segments:
+            within = address - segment["p_vaddr"]
+            if segment["p_type"] == "PT_LOAD" and 0 <= within < segment["p_filesz"]:
+                offset = segment["p_offset"] + within
+                return self.content[offset : offset + size]
+        return b""
 
     @property
     def has_ubsan_traps(self) -> bool:

@@ -16,6 +16,8 @@ RUNTIME_SYMBOLS = {
     "ubsan_handler": "__ubsan_handle_nonnull_arg",
     "afl_connected": "__afl_connected",
 }
+TABLE_SYMBOLS = ("_ZN11__sanitizerL8theDepotE", "_ZN11__sanitizerL5depotE")
+TABLES = len(TABLE_SYMBOLS)
 
 
 def words(names: str) -> list[tuple[str, type[c_uint32]]]:
@@ -27,6 +29,7 @@ class Setup(Structure):
         ("harness", c_uint64),
         ("initialize", c_uint64),
         *((field, c_uint64) for field in RUNTIME_SYMBOLS),
+        *((field, c_uint64 * TABLES) for field in ("table_starts", "table_ends")),
         *words("style deferred late_start background keep_stderr stock_fork search_fd"),
         ("input_path", c_char * 1024),
     ]

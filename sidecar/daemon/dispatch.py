@@ -19,7 +19,7 @@ from sidecar.model.errors import BuildError, Cancelled
 from sidecar.model.settings import Settings
 from sidecar.model.work import MAX_BATCH_INPUTS, Input, Lane
 from sidecar.selection.budget import Allowance, IdleMeter, usable_cores
-from sidecar.selection.policy import SAMPLE_CLASS, Appetite, next_ids, next_lane
+from sidecar.selection.policy import OLDEST_EVERY, SAMPLE_CLASS, Appetite, next_ids, next_lane
 from sidecar.store.database import Database
 from sidecar.store.owed import OwedLog
 
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from sidecar.fleet.exchange import Exchange
 
 _BATCH_BYTES = 16 << 20
-_OLDEST_EVERY = 4  # jobs, so that the owed log is freed and nothing waits for ever
 
 log = structlog.get_logger()
 
@@ -175,7 +174,7 @@ class Dispatcher:
         station.jobs += 1
         # The first inputs show whether a build works, and a client waits for the old ones.
         in_order = hurry or self._log_is_full or not station.record.has_run_clean
-        newest = not in_order and station.jobs % _OLDEST_EVERY > 0
+        newest = not in_order and station.jobs % OLDEST_EVERY > 0
         ids = next_ids(taken, held[lane], size, newest=newest)
         inputs = self._owed.read(ids, _BATCH_BYTES)
         if len(inputs) == waiting[lane]:

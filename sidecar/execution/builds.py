@@ -1,5 +1,6 @@
 """Tells from a binary what kind of build it is, and refuses what cannot be one."""
 
+import functools
 import os
 import shutil
 from pathlib import Path
@@ -69,10 +70,16 @@ def inspect_binary(given: Path, *, reuse: bool = True, flag: str = "-w") -> Buil
     )
 
 
-def runtime_addresses(build: Build) -> dict[str, int]:
+@functools.lru_cache(maxsize=64)
+def runtime_addresses(build: Build) -> dict[str, object]:
     """For shim.Setup. An address is 0 unless the symbol is in the executable itself."""
-    symbols = _open(build.path, build.path).symbols
-    return {field: symbols.get(name, 0) for field, name in shim.RUNTIME_SYMBOLS.items()}
+    elf = _open(build.path, build.path)
+    tables = elf.extents(shim.TABLE_SYMBOLS) if build.finds_leaks else []
+    return {
+        **{field: elf.symbols.get(name, 0) for field, name in shim.RUNTIME_SYMBOLS.items()},
+        "table_starts": tuple(start for start, _ in tables),
+        "table_ends": tuple(end for _, end in tables),
+    }
 
 
 def _open(given: Path, path: Path, flag: str = "-w") -> Elf:

@@ -30,6 +30,7 @@ _COMMON_FORCED = {
     "stack_trace_format": "DEFAULT",
     "symbolize_vs_style": "0",
     "verbosity": "0",
+    "leak_check_at_exit": "0",  # the shim makes that check, and only where it is asked for
     **{
         f"handle_{name}": "1" for name in ("segv", "sigbus", "abort", "sigill", "sigfpe", "sigtrap")
     },

@@ -1,6 +1,5 @@
 """How a build is started: its command, its environment and the shim's set-up."""
 
-import functools
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -45,10 +44,6 @@ class Recipe:
     def leaks(self) -> bool:
         return self.build.finds_leaks and self.settings.leaks != "off"
 
-    @functools.cached_property
-    def _runtime_addresses(self) -> dict[str, int]:
-        return runtime_addresses(self.build)
-
     def through_main(self) -> "Recipe":
         """The same, with the user's own `main` where that would be skipped."""
         if not self.build.skips_main:
@@ -87,7 +82,7 @@ class Recipe:
                 stock_fork=self.stock_fork,
                 search_fd=self.search_fd,
                 input_path=os.fsencode(input_path) if by_file else b"",
-                **self._runtime_addresses,
+                **runtime_addresses(build),
             ),
             timeout_seconds=self.settings.startup_timeout / 1000,
             randomize=self.randomize,

@@ -15,9 +15,9 @@ MODES = ("shadow", "tokens", "tree", "tokens-lite")
 _CANDIDATES = MODES[:3]  # lite misses short overflows, so it is never chosen
 _HEAPS_GB = (1, 4, 8, 16)
 
-_STEP = 16  # inputs that each mode runs in turn
-_SAMPLE = 96  # inputs in all
-_FIRST_PAUSE, _LONGEST_PAUSE = 2000, 1 << 20  # checks between samples
+_STEP = 8  # inputs that each mode runs in turn
+_SAMPLE = 48  # inputs in all
+_FIRST_PAUSE, _LONGEST_PAUSE = 4000, 1 << 20  # checks between samples
 _OUT_OF_THE_RACE = 1.5  # times the best
 _WORTH_A_CHANGE = 0.95
 

@@ -160,4 +160,6 @@ class BugNews(Message):
         """From what `bugs --json` has."""
         fields = {key: bug[key] for key in cls.model_fields}
         cut = {key: printable(text)[:4096] for key, text in fields.items() if isinstance(text, str)}
-        return cls.model_validate(fields | cut | {"reports": list(map(printable, bug["reports"][:64]))})
+        return cls.model_validate(
+            fields | cut | {"reports": list(map(printable, bug["reports"][:64]))}
+        )

@@ -88,20 +88,19 @@ class Follower:
                 self._rescan_at = 0
                 continue
             for folder in self._by_watch.get(event.wd, ()):
-                if folder.takes(event.name) and self._is_whole(
-                    folder.path / event.name, event.mask
-                ):
-                    self._pending[str(folder.path / event.name)] = folder.source
+                path = f"{folder.path}/{event.name}"
+                if folder.takes(event.name) and self._is_whole(path, event.mask):
+                    self._pending[path] = folder.source
         if thoroughly or time.monotonic() >= self._rescan_at:
             self._rescan()
 
     @staticmethod
-    def _is_whole(path: Path, mask: int) -> bool:
+    def _is_whole(path: str, mask: int) -> bool:
         """A new file will be closed later. A new link, as afl-fuzz makes for a seed, will not."""
         if not mask & flags.CREATE:
             return True
         with contextlib.suppress(OSError):
-            about = path.lstat()
+            about = os.lstat(path)
             return about.st_nlink > 1 or stat.S_ISLNK(about.st_mode)
         return False
 

@@ -10,6 +10,7 @@ from sidecar.model.work import Execution, Input, Lane
 
 RARE_EDGE = 4  # an edge is rare until this many patterns have hit it
 
+OLDEST_EVERY = 4  # jobs, so that the owed log is freed and nothing waits for ever
 _MAX_SPANS = 256  # of the owed log, that a build has checked with gaps between
 
 # A job and its child cost as much as a hundred checks of a harness, so a trickle waits for company.

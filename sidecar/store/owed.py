@@ -13,7 +13,7 @@ from sidecar.model.work import Input, Lane
 from sidecar.store.database import Database
 
 _LANE_SHIFT = 48
-_FREED_AT_ONCE = 50_000
+_FREED_AT_ONCE = 200_000
 ROW_OVERHEAD = 32  # bytes, roughly
 
 

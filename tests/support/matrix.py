@@ -6,7 +6,9 @@ SIZES = (1, 8, 13, 16, 40, 100, 1001, 4096)
 DISTANCES = (0, 1, 8, 24)  # in accesses' own widths for the first two, then in bytes
 WIDTHS = {
     **{f"{how}-byte": 1 for how in ("read", "write")},
-    **{"read-half": 2, "write-word": 4, "read-wide": 8},
+    "read-half": 2,
+    "write-word": 4,
+    "read-wide": 8,
     **dict.fromkeys(("read-memcpy", "read-memcmp", "read-fwrite"), 3),
     **dict.fromkeys(("write-memset", "write-strncpy", "write-snprintf", "write-fread"), 3),
 }

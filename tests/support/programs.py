@@ -17,7 +17,7 @@ _KINDS = {
     "asan-only": ("clang-19", ("-fsanitize=address",)),
     "msan": ("clang-19", ("-fsanitize=memory", "-fsanitize-memory-track-origins")),
     "libfuzzer": ("sidecar-cc", ("-DHARNESS", "-fsanitize=fuzzer")),
-    **{kind: ("sidecar-cc", ()) for kind in _BY_SIDECAR_CC},
+    **dict.fromkeys(_BY_SIDECAR_CC, ("sidecar-cc", ())),
     "ubsan": ("clang-19", ("-fsanitize=undefined",)),
 }
 

@@ -1,0 +1,51 @@
+// Keeps the runtime's own tables out of a leak check. They hold no pointers, and as LeakSanitizer
+// reads every global, their 8 MB of untouched pages would be most of what the check costs.
+#include <dlfcn.h>
+#include <link.h>
+
+#include "shim/shim.h"
+
+#define MAX_SEGMENTS 40
+
+typedef int visitor(struct dl_phdr_info *, size_t, void *);
+
+struct visit {
+  visitor *function;
+  void *data;
+};
+
+static bool narrowed;
+
+void sc_narrow_leak_scan(bool narrow) { narrowed = narrow; }
+
+static int visit_narrowed(struct dl_phdr_info *module, size_t size, void *data) {
+  const struct visit *visit = data;
+  size_t count = module->dlpi_phnum;
+  if (*module->dlpi_name || count + SC_TABLES > MAX_SEGMENTS) {
+    return visit->function(module, size, visit->data);
+  }
+  ElfW(Phdr) segments[MAX_SEGMENTS];
+  for (size_t i = 0; i < count; i++) segments[i] = module->dlpi_phdr[i];
+  for (size_t table = 0; table < SC_TABLES; table++) {
+    uint64_t start = sc_shim.setup.table_starts[table], end = sc_shim.setup.table_ends[table];
+    for (size_t i = 0; start < end && i < count; i++) {
+      uint64_t segment_end = segments[i].p_vaddr + segments[i].p_memsz;
+      if (segments[i].p_type != PT_LOAD || start <= segments[i].p_vaddr || end > segment_end)
+        continue;
+      segments[count] = segments[i];
+      segments[count].p_vaddr = end;
+      segments[count++].p_memsz = segment_end - end;
+      segments[i].p_memsz = start - segments[i].p_vaddr;
+      break;
+    }
+  }
+  struct dl_phdr_info changed = *module;
+  changed.dlpi_phdr = segments;
+  changed.dlpi_phnum = (ElfW(Half))count;
+  return visit->function(&changed, size, visit->data);
+}
+
+SC_EXPORT int dl_iterate_phdr(visitor *function, void *data) {
+  if (!narrowed) return NEXT(dl_iterate_phdr)(function, data);
+  return NEXT(dl_iterate_phdr)(visit_narrowed, &(struct visit){function, data});
+}
