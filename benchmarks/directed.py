@@ -3,13 +3,15 @@
 Every arm is afl-fuzz with CmpLog and a daemon with ASan+UBSan and MSan builds, all confined to one
 core, so all have equal CPU. The clock starts with the daemon, and so includes the search for sites.
 A fault is a bug id. One that a trial misses counts as found when the trial ends, which understates
-each arm's lead. Faults that the seeds themselves show are left out.
+each arm's lead. Left out are faults that the seeds show, and those that come after another in the
+run that found them, as one bad input may leave a trail of ten.
 """
 
 import os
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from queue import SimpleQueue
 
 from benchmarks import fuzzing
@@ -38,13 +40,14 @@ def _exposures(
     words = [*fuzzing.builds_of(target), *flags]
     with bench.scratch() as folder, Daemon(folder / "out", words, confined) as daemon:
         options = ("-c", target.build("cmplog"), "-V", seconds)
-        fuzzer = fuzzing.afl_command(bench, target, folder / "out", seed, *options)
+        installed = replace(bench, afl_fuzz="afl-fuzz")  # CmpLog needs afl-cc's own release
+        fuzzer = fuzzing.afl_command(installed, target, folder / "out", seed, *options)
         syncing = {"AFL_NO_SYNC": "", "AFL_SYNC_TIME": "1"}
         fuzzing.run(confined + fuzzer, daemon.tap_variables() | syncing)
         return {
             f"{bug.place} {bug.id}": min(bug.found_at - began, seconds)
             for bug in daemon.bugs()
-            if bug.state == "open"
+            if bug.state == "open" and not any("first shows" in note for note in bug.lead.notes)
         }
 
 

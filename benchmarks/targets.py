@@ -84,7 +84,7 @@ class Library:
         if kind in (
             "afl",
             "cmplog",
-        ):  # on standard input, since 5.02c's -w fails with shared memory
+        ):  # on standard input: 5.02c's -w fails with shared memory
             entry = ["-DLOOP"]
         elif use == "bare":
             entry = ["-DHARNESS", str(HERE / "bare_loop.c")]

@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 from collections import Counter
+from pathlib import Path
 
 import pytest
 from support.brokers import Server
@@ -122,7 +123,7 @@ def test_killing_a_worker_and_the_broker_ends_with_the_bugs_of_a_local_run(
     status = settled(first, 30)
     assert status["fleet"]["lent"] == sum(build["checks"] for build in status["builds"]) >= 60
     (bug,) = first.bugs()  # which came home
-    assert bug["function"] == "overflow" and open(bug["crash_files"][0], "rb").read() == b"M\0"
+    assert bug["function"] == "overflow" and Path(bug["crash_files"][0]).read_bytes() == b"M\0"
     assert "heap-buffer-overflow" in first.sidecar("repro", "out", bug["id"], status=1).stdout
 
     other.send_signal(signal.SIGSTOP)  # so that batches are out when the broker goes
@@ -142,7 +143,7 @@ def test_killing_a_worker_and_the_broker_ends_with_the_bugs_of_a_local_run(
     wait_for(lambda: ids_of(shell.json("bugs", "--broker", server.url)) == local)
     assert other.stop() == 0
     assert not any(map(server.client.xlen, server.client.keys("sidecar:[bo][au]t*")))
-    assert all(server.client.ttl(key) > 0 for key in server.client.keys())
+    assert all(server.client.ttl(key) > 0 for key in server.client.scan_iter())
 
 
 def test_two_afl_campaigns_lend_a_program_with_a_main_to_a_worker(programs, boxes, server):

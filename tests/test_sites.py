@@ -73,7 +73,7 @@ def graph_of(entries, flow):
     return Graph(table, [16 * word for record in records for word in record])
 
 
-# 1 chooses 2 or 3, and 3 chooses 4 or 5. 2 calls 6, which chooses 7 or 8. Only a pointer leads to 9.
+# 1 chooses 2 or 3, and 3 chooses 4 or 5. 2 calls 6, which chooses 7 or 8. A pointer leads to 9.
 FLOW = {1: ((2, 3), ()), 2: ((), (6,)), 3: ((4, 5), ()), 6: ((7, 8), ())}
 FLOW = {block: FLOW.get(block, ((), ())) for block in range(1, 10)}
 
@@ -89,15 +89,15 @@ def test_distance_counts_conditionals_through_calls_and_grows_with_indirect_ones
 
 
 def test_the_agenda_goes_by_turns_and_then_by_distance():
-    agenda = Agenda(graph_of({1, 6, 9}, FLOW), {4, 7}, {})
+    agenda = Agenda(graph_of({1, 6, 9}, FLOW), [{4}, {7}], {})
     agenda.cover([1, 3, 5], b"seed")
     order = []
     for _ in range(4):
-        entry = agenda.take()
+        entry = agenda.take(target=False)
         order.append(entry.block)
         entry.turns += 1
         agenda.put(entry)
     assert order == [3, 1, 3, 1]
     agenda.cover([1, 3, 4], b"find")
-    taken = [(entry.aim, entry.block) for entry in iter(agenda.take, None)]
-    assert taken == [(Aim.TARGET, 4), (Aim.BRANCH, 1)]
+    taken = [agenda.take(target=target) for target in (True, False, False)]
+    assert [each and (each.aim, each.block) for each in taken] == [(Aim.TARGET, 4), (Aim.BRANCH, 1), None]

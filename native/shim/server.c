@@ -39,7 +39,8 @@ static void write_file(const char *path, const char *text, size_t size) {
 // Priorities compare only within a session's scheduling group, so background work gets a session of
 // its own from the daemon, and lowers that group too.
 static void step_back(void) {
-  setpriority(PRIO_PROCESS, 0, sc_shim.setup.background ? 19 : 10);
+  // The search is a fuzzer like any other, and keeps to a share of its own.
+  if (!sc_shim.setup.search_fd) setpriority(PRIO_PROCESS, 0, sc_shim.setup.background ? 19 : 10);
   if (sc_shim.setup.background) {
     write_file("/proc/self/autogroup", "19", 2);
     sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0});

@@ -36,16 +36,24 @@ class Entry:
 
 
 class Agenda:
-    """`turns` is what an earlier worker's `turns` gave."""
+    """`targets` has each target's blocks, of which inlining makes many. One is enough to reach it.
+    `turns` is what an earlier worker's `turns` gave.
 
-    def __init__(self, graph: Graph, targets: Collection[int], turns: Mapping[str, int]) -> None:
+    Reached targets have a queue of their own. At distance 0, they would keep all else waiting.
+    """
+
+    def __init__(
+        self, graph: Graph, targets: Iterable[Collection[int]], turns: Mapping[str, int]
+    ) -> None:
         self.covered: set[int] = set()
         self.entries: dict[tuple[Aim, int], Entry] = {}
-        self._graph, self._targets, self._earlier = graph, set(targets), turns
-        self._queue: list[tuple[int, float, int, str, Entry]] = []
-        self._distance = graph.distances(self._targets)
-        self._measured = (0, 0)
-        self._reached = 0
+        self._graph, self._earlier = graph, turns
+        self._open = list(map(set, targets))
+        self._open_blocks: set[int] = set().union(*self._open)
+        self._pushed: set[int] = set()  # the blocks by which targets were first reached
+        self._queues: dict[bool, list[tuple[int, float, int, str, Entry]]] = {False: [], True: []}
+        self._distance = graph.distances(self._open_blocks)
+        self._measured = 0, len(self._open)
         self._random = random.Random(0)
 
     def turns(self) -> dict[str, int]:
@@ -57,16 +65,19 @@ class Agenda:
     def cover(self, blocks: Iterable[int], seed: bytes | None) -> None:
         """`seed` ran through `blocks`. It is None for a run that did not come to its end."""
         blocks = set(blocks)
-        self._reached += len(blocks & self._targets - self.covered)
         self.covered |= blocks
         if seed is None:
             return
+        if not blocks.isdisjoint(self._open_blocks):
+            self._pushed.update(min(hit) for own in self._open if (hit := own & blocks))
+            self._open = [own for own in self._open if own.isdisjoint(blocks)]
+            self._open_blocks = set().union(*self._open)
         graph = self._graph
         branches = (b for b in blocks if graph.is_conditional(b) and self.open_ways(b))
         for aim, chosen in (
             (Aim.BRANCH, branches),
             (Aim.CALLEE, blocks & graph.indirect_callees),
-            (Aim.TARGET, blocks & self._targets),
+            (Aim.TARGET, blocks & self._pushed),
         ):
             for block in chosen:
                 self._offer(aim, block, seed)
@@ -83,13 +94,13 @@ class Agenda:
 
     @property
     def is_stale(self) -> bool:
-        return self._measured != (self._graph.growth, self._reached)
+        return self._measured != (self._graph.growth, len(self._open))
 
     def measure(self) -> None:
         """Brings the distances up to date with the graph, and with the targets still open."""
-        self._measured = self._graph.growth, self._reached
-        self._distance = self._graph.distances(self._targets - self.covered)
-        waiting, self._queue = self._queue, []
+        self._measured = self._graph.growth, len(self._open)
+        self._distance = self._graph.distances(self._open_blocks)
+        waiting, self._queues[False] = self._queues[False], []
         for *_, entry in waiting:
             self.put(entry)
 
@@ -99,12 +110,13 @@ class Agenda:
             ways = self.open_ways(entry.block)
             distance += min(map(self._distance.__getitem__, ways), default=math.inf)
         turns = entry.turns + _ASTRAY * (distance == math.inf)
-        heapq.heappush(self._queue, (turns, distance, entry.block, entry.aim.value, entry))
+        queue = self._queues[entry.aim is Aim.TARGET]
+        heapq.heappush(queue, (turns, distance, entry.block, entry.aim.value, entry))
 
-    def take(self) -> Entry | None:
+    def take(self, *, target: bool) -> Entry | None:
         """The caller puts it back after its turn."""
-        while self._queue:
-            entry = heapq.heappop(self._queue)[-1]
+        while self._queues[target]:
+            entry = heapq.heappop(self._queues[target])[-1]
             if entry.aim is not Aim.BRANCH or self.open_ways(entry.block):
                 return entry
             del self.entries[entry.aim, entry.block]

@@ -12,7 +12,7 @@ from sidecar.directed.tracer import Harvest, Probe, Tracer
 _RANDOM_TRIES = 30  # in an entry's first turn, as in the paper. Later ones get more.
 _TURN_RUNS, _TURN_SECONDS = 600, 0.03  # a turn lasts as long as the longer of these takes
 _ANALYSED_SEEDS = 2048
-_MEASURING_SHARE = 0.1
+_MEASURING_SHARE, _PUSHING_SHARE = 0.1, 0.25  # of the time
 
 
 class Explorer:
@@ -22,14 +22,15 @@ class Explorer:
         self,
         tracer: Tracer,
         taint: Tracer | None,
-        targets: Collection[int],
+        targets: Collection[Collection[int]],
         turns: Mapping[str, int],
     ) -> None:
         self.agenda = Agenda(tracer.graph, targets, turns)
         self._tracer, self._taint = tracer, taint
         self._positions: dict[bytes, dict[Probe, list[int]]] = {}
         self._measure_at = 0.0
-        tracer.mark_targets(targets)
+        self._push_credit = 0.0  # seconds
+        tracer.mark_targets({block for own in targets for block in own})
 
     def learn(self, seed: bytes) -> None:
         if len(seed) <= search.SEED_BYTES:
@@ -43,14 +44,20 @@ class Explorer:
             began = time.process_time()
             self.agenda.measure()
             self._measure_at = time.monotonic() + (time.process_time() - began) / _MEASURING_SHARE
-        passed_over = []
-        while (entry := self.agenda.take()) and entry.aim is Aim.TARGET and not may_push:
-            passed_over.append(entry)
+        pushing = may_push and self._push_credit > 0
+        entry = self.agenda.take(target=pushing)
+        if not entry and may_push:
+            entry = self.agenda.take(target=not pushing)
+        if not entry:
+            return None
+        before = self._tracer.cpu_seconds
         try:
-            return self._work_on(entry) if entry else None
+            return self._work_on(entry)
         finally:
-            for each in filter(None, (*passed_over, entry)):
-                self.agenda.put(each)
+            self.agenda.put(entry)
+            share = _PUSHING_SHARE - (entry.aim is Aim.TARGET)
+            self._push_credit += share * (self._tracer.cpu_seconds - before)
+            self._push_credit = max(min(self._push_credit, 1), -1)
 
     def _probe(self, aim: Aim, block: int) -> Probe:
         if aim is Aim.TARGET:
@@ -59,7 +66,7 @@ class Explorer:
 
     @property
     def _turn_seconds(self) -> float:
-        return max(_TURN_SECONDS, _TURN_RUNS * self._tracer.cpu_seconds / max(self._tracer.runs, 1))
+        return max(_TURN_SECONDS, _TURN_RUNS * self._tracer.seconds_each)
 
     def _work_on(self, entry: Entry) -> Harvest:
         seed, focus = entry.seed, self._probe(entry.aim, entry.block)

@@ -27,7 +27,7 @@ from sidecar.model.errors import BuildError
 from sidecar.model.settings import Settings
 
 _BATCH = [b""] * 1024  # the search makes the inputs
-_SLICE_MS = 40
+_SLICE_MS = 16
 _TIMEOUT_MS = 250  # at most: a slow mutant is seldom worth the many that it displaces
 _INFERRED_UNITS = 256
 _FOUND = struct.Struct("=II")
@@ -67,6 +67,7 @@ class Tracer:
         self, build: Build, target: Target, settings: Settings, scratch: Path, cancel: Cancel | None
     ) -> None:
         self.runs, self.cpu_seconds = 0, 0.0
+        self.seconds_each = math.inf  # for a run, in the batch where they were quickest
         self._fd = sealed_memory("sidecar-search", ctypes.sizeof(search.Area))
         self._memory = mmap.mmap(self._fd, 0)
         self._area = search.Area.from_buffer(self._memory)
@@ -120,9 +121,10 @@ class Tracer:
             runs = area.answer.runs
             spent = self._runner.run(batch, leaks=False, slice_ms=_SLICE_MS).cpu_seconds
             self.cpu_seconds += spent
-            self.runs += min(max(area.answer.runs - runs, 0), len(batch))
+            self.runs += (done := min(max(area.answer.runs - runs, 0), len(batch)))
+            self.seconds_each = min(self.seconds_each, spent / done if done else math.inf)
             seconds -= max(spent, _SLICE_MS / 4000)
-            if area.answer.runs == runs:  # a target has written over the search's state
+            if not done:  # a target has written over the search's state
                 break
 
     def _harvest(self) -> Harvest:

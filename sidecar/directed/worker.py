@@ -100,7 +100,7 @@ class Worker:
             targets = self._choose_targets(tracer)
             state = {"version": version, "turns": {}, "targets": targets}
         self._targets = state["targets"]
-        blocks = {block for _, own in self._targets for block in own}
+        blocks = [own for _, own in self._targets]
         self._explorer = explorer = Explorer(tracer, self._taint, blocks, state["turns"])
         told_at = saved_at = 0.0
         try:
@@ -220,7 +220,6 @@ def main() -> int:
     settings, stopping, cancel = Settings(**orders["settings"]), threading.Event(), Cancel()
     target = Target(**orders["target"] | {"args": tuple(orders["target"]["args"])})
     threading.Thread(target=_await_end, args=(stopping, cancel), daemon=True).start()
-    os.nice(5)
     try:
         with (
             contextlib.closing(
