@@ -100,4 +100,8 @@ def test_the_agenda_goes_by_turns_and_then_by_distance():
     assert order == [3, 1, 3, 1]
     agenda.cover([1, 3, 4], b"find")
     taken = [agenda.take(target=target) for target in (True, False, False)]
-    assert [each and (each.aim, each.block) for each in taken] == [(Aim.TARGET, 4), (Aim.BRANCH, 1), None]
+    assert [each and (each.aim, each.block) for each in taken] == [
+        (Aim.TARGET, 4),
+        (Aim.BRANCH, 1),
+        None,
+    ]

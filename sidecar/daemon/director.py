@@ -55,7 +55,8 @@ class Director:
             return
         orders = {"settings": settings.model_dump(include=_TOLD), "target": asdict(target)}
         files = filter(None, (settings.trace, settings.taint, *settings.builds))
-        if (now := (orders, list(map(file_stamp, files)))) != self._orders:
+        call = target.args, target.implicit_file and target.input_name
+        if (now := (orders["settings"], call, list(map(file_stamp, files)))) != self._orders:
             self.close()
             # A build that has changed may not be whole yet.
             self._due = time.monotonic() + _FIRST_RETRY_SECONDS * bool(self._orders)

@@ -1,7 +1,6 @@
 """Sites: the lines where a sanitizer build calls a check that the plain build lacks."""
 
 import bisect
-import contextlib
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -13,7 +12,7 @@ from sidecar.model.build import Build
 from sidecar.model.crash import Frame
 from sidecar.model.errors import SetupError
 from sidecar.triage import names
-from sidecar.triage.symbolizer import Symbolizer, find_symbolizer
+from sidecar.triage.symbolizer import find_symbolizer, look_up_many
 
 # Of all that a sanitizer adds, these can report. The rest is its bookkeeping.
 _CHECK = re.compile(
@@ -61,23 +60,23 @@ def _checks(build: Build, plain: Elf, in_plain: set[str]) -> Iterator[tuple[int,
 
 def find_sites(plain_path: Path, builds: Sequence[Build]) -> list[Site]:
     """In the executables' own code, the highest score first."""
-    if not find_symbolizer():
+    if not (symbolizer := find_symbolizer()):
         raise SetupError("llvm-symbolizer was not found, so checks have no lines. Install llvm.")
     plain = Elf(plain_path)
     in_plain = _called_names(plain)
     scores: defaultdict[tuple[str, str | None], float] = defaultdict(float)
     found: defaultdict[tuple[str, int], Counter[str]] = defaultdict(Counter)
     functions: dict[tuple[str, int], str | None] = {}
-    with contextlib.closing(Symbolizer()) as symbolizer:
-        for build in builds:
-            for address, sanitizer, share in _checks(build, plain, in_plain):
-                frames = symbolizer.look_up(Frame(str(build.path), address))
-                own = next((each for each in frames if each.file and names.is_own(each, ())), None)
-                if own and own.file and own.line:
-                    function = own.function and names.plain_name(own.function)
-                    function = functions.setdefault((own.file, own.line), function)
-                    found[own.file, own.line][sanitizer] += 1
-                    scores[own.file, function] += share
+    for build in builds:
+        checks = list(_checks(build, plain, in_plain))
+        places = look_up_many(symbolizer, [Frame(str(build.path), check[0]) for check in checks])
+        for frames, (_, sanitizer, share) in zip(places, checks, strict=False):
+            own = next((each for each in frames if each.file and names.is_own(each, ())), None)
+            if own and own.file and own.line:
+                function = own.function and names.plain_name(own.function)
+                function = functions.setdefault((own.file, own.line), function)
+                found[own.file, own.line][sanitizer] += 1
+                scores[own.file, function] += share
     if not found:
         raise SetupError(
             f"{builds[0].path} has no check with a line that {plain_path} lacks. Build it with -g "

@@ -9,13 +9,16 @@ import re
 import select
 import shutil
 import subprocess
+import tempfile
 import threading
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from sidecar.model.crash import Frame
 
 _ANSWER_SECONDS = 120  # the first question makes it read all of a program's debug information
 _MAX_FAILURES = 5
+_FLAGS = ("--output-style=JSON", "--inlines")
 
 
 def find_symbolizer() -> str | None:
@@ -32,6 +35,31 @@ def find_symbolizer() -> str | None:
     return max(versioned)[1] if versioned else shutil.which("llvm-symbolizer")
 
 
+def _question(frame: Frame) -> str:
+    """Empty for a module that cannot be named."""
+    quote = "'" if '"' in frame.module else '"'
+    if not frame.module or re.search(f"[{quote}\n\0]", frame.module):
+        return ""
+    return f"{quote}{frame.module}{quote} {frame.offset:#x}\n"
+
+
+def look_up_many(program: str, frames: Sequence[Frame]) -> Iterator[list[Frame]]:
+    """Of one module, without a round trip for each. It ends early on any failure."""
+    with tempfile.TemporaryFile() as questions:
+        questions.write(os.fsencode("".join(map(_question, frames))))
+        questions.seek(0)
+        with subprocess.Popen(
+            [program, *_FLAGS],
+            stdin=questions,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env={},
+        ) as process:
+            for frame, answer in zip(frames, process.stdout or (), strict=False):
+                symbols = json.loads(answer.decode(errors="replace")).get("Symbol", [])
+                yield [_with_symbol(frame, symbol) for symbol in symbols]
+
+
 class Symbolizer:
     """Safe for several threads. It remembers files, so a rebuilt program needs a new one."""
 
@@ -42,11 +70,10 @@ class Symbolizer:
 
     def look_up(self, frame: Frame) -> list[Frame]:
         """Inlined functions come first. On any failure the frame comes back as it was."""
-        quote = "'" if '"' in frame.module else '"'
-        if not frame.module or re.search(f"[{quote}\n\0]", frame.module):
+        if not (question := _question(frame)):
             return [frame]
         with self._lock:
-            symbols = self._ask(f"{quote}{frame.module}{quote} {frame.offset:#x}\n")
+            symbols = self._ask(question)
         return [_with_symbol(frame, symbol) for symbol in symbols] or [frame]
 
     def _ask(self, question: str) -> list[dict[str, Any]]:
@@ -68,7 +95,7 @@ class Symbolizer:
                 raise OSError("there is no llvm-symbolizer")
             # A clean environment: no sanitized libraries, and no debuginfod servers to wait for.
             self._process = subprocess.Popen(
-                [program, "--output-style=JSON", "--inlines"],
+                [program, *_FLAGS],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
