@@ -1,13 +1,14 @@
 """Time to exposure of stb_image's faults, with and without the directed worker.
 
 Every arm is afl-fuzz with CmpLog and a daemon with ASan+UBSan and MSan builds, all confined to one
-core, so all have equal CPU. The clock starts with the daemon, and so includes the search for sites.
+core, so all have equal CPU. As in the paper, the clock starts once the targets are chosen.
 A fault is a bug id. One that a trial misses counts as found when the trial ends, which understates
 each arm's lead. Left out are faults that the seeds show, and those that come after another in the
 run that found them, as one bad input may leave a trail of ten.
 """
 
 import os
+import shutil
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -36,16 +37,18 @@ def _arms(target: Program) -> dict[str, list[object]]:
 def _exposures(
     bench: Bench, target: Program, flags: list[object], seed: int, core: int, seconds: int
 ) -> dict[str, float]:
-    began, confined = time.time(), fuzzing.on_core(core)
-    words = [*fuzzing.builds_of(target), *flags]
+    words, confined = [*fuzzing.builds_of(target), *flags], fuzzing.on_core(core)
     with bench.scratch() as folder, Daemon(folder / "out", words, confined) as daemon:
+        shutil.copytree(target.seeds(), folder / "out/seeds/queue")
+        daemon.wait_for(lambda now: now["directed"] or not flags, 0.02)
+        began = time.time()
         options = ("-c", target.build("cmplog"), "-V", seconds)
         installed = replace(bench, afl_fuzz="afl-fuzz")  # CmpLog needs afl-cc's own release
         fuzzer = fuzzing.afl_command(installed, target, folder / "out", seed, *options)
         syncing = {"AFL_NO_SYNC": "", "AFL_SYNC_TIME": "1"}
         fuzzing.run(confined + fuzzer, daemon.tap_variables() | syncing)
         return {
-            f"{bug.place} {bug.id}": min(bug.found_at - began, seconds)
+            f"{bug.place} {bug.id}": min(max(bug.found_at - began, 0.1), seconds)
             for bug in daemon.bugs()
             if bug.state == "open" and not any("first shows" in note for note in bug.lead.notes)
         }

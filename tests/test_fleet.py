@@ -156,7 +156,7 @@ def test_two_afl_campaigns_lend_a_program_with_a_main_to_a_worker(programs, boxe
         box.sidecar("run", "--broker", server.url, *builds, "--", *fuzzer)
         assert box.status()["fleet"]["lent"] > 0 == box.status()["backlog"]
     bug = next(b for b in box.json("bugs", "--broker", server.url) if b["function"] == "overflow")
-    assert len(bug["boxes"]) == 2 and bug["target"] == "fleet.afl"
+    assert len(bug["boxes"]) == 2 and bug["targets"] == ["fleet.afl"]
     assert all(ids_of(box.bugs())["overflow"] == bug["id"] for box in boxes)
     assert str(boxes[1].out) in box.sidecar("bugs", "--broker", server.url, bug["id"]).stdout
 
@@ -238,3 +238,21 @@ def test_passwords_and_tls_work_and_the_secret_is_written_nowhere(programs, shel
     files = (os.fsdecode(path.read_bytes()) for path in shell.out.rglob("*") if path.is_file())
     texts = (*refusals, worker.output, *(done.stdout + done.stderr for done in said), *files)
     assert not any(PASSWORD in text for text in texts)
+
+
+def test_a_password_is_not_quoted_from_a_broken_file(shell):
+    (shell.folder / "c.toml").write_text(f"broker = redis://:{PASSWORD}@127.0.0.1\n")
+    said = shell.refuses("attach", "--config", "c.toml")
+    assert "quotes" in said and PASSWORD not in said
+
+
+def test_what_a_worker_cuts_short_is_checked_at_home(programs, shell, boxes, server, builds):
+    box, hold = boxes[0], shell.folder / "hold"
+    hold.touch()
+    words = ("sidecar", "worker", "--broker", server.url, *builds[:2], "--timeout", 20)
+    shell.start(*words, env={"HOLD": str(hold)})
+    join(box, server, *builds[:2])
+    box.wait_for_status(lambda now: now["fleet"]["worker_jobs"])
+    feed(programs, box, range(76, 79))
+    box.wait_for_bugs("overflow")
+    assert settled(box, 3)["builds"][0]["timeouts"] == 0

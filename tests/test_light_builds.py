@@ -71,7 +71,7 @@ def test_stock_asan_takes_over_from_a_light_build_that_breaks(programs, shell):
 
 def test_an_exhausted_heap_gives_way_to_a_larger_one_and_at_last_to_stock_asan(programs, shell):
     light, stock = (programs.build("appetite.c", kind) for kind in ("light", "asan-only"))
-    for name, data, heap, builds in (("a", b"G2", 4, ["light"]), ("b", b"G19", 16, ["asan"])):
+    for name, data, heap, builds in (("a", b"g", 4, ["light"]), ("b", b"G19", 16, ["asan"])):
         flags = ("-o", name, "--memory", 16000, *with_builds(light, *[stock] * (heap == 16)))
         (bug,) = shell.json("check", *flags, shell.files(f"in.{name}", data), status=1)
         assert (bug["kind"], bug["builds"]) == ("heap-buffer-overflow", builds)

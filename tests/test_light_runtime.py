@@ -123,3 +123,8 @@ def test_a_compiler_or_processor_that_will_not_do_is_named(shell, compiler, flag
     variables = {"SIDECAR_BUILD": "light", "SIDECAR_CC": tool(compiler)}
     said = shell.run("sidecar-cc", *flags, TARGETS / "matrix.c", env=variables, status=2).stderr
     assert words in said and said.count("\n") == 1
+
+
+def test_a_program_compiled_for_libfuzzer_links_without_it(programs, shell):
+    build = programs.build("matrix.c", "light", "-fsanitize=fuzzer-no-link")
+    assert "heap-buffer-overflow" in shell.run(build, stdin="heap 8 read-byte 8", status=-6).stderr

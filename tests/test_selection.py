@@ -15,7 +15,7 @@ from sidecar.model.spans import Spans
 from sidecar.model.work import Execution, Input, Lane, Status
 from sidecar.selection import budget
 from sidecar.selection.budget import Allowance
-from sidecar.selection.policy import RARE_EDGE, Appetite, next_lane, sort_executions
+from sidecar.selection.policy import RARE_EDGE, Appetite, next_ids, next_lane, sort_executions
 from sidecar.selection.spare import SpareQueue
 
 
@@ -149,3 +149,16 @@ def test_idle_time_is_measured_and_what_spare_work_took_counts_as_idle(monkeypat
     meter = budget.IdleMeter()
     cores = [meter.spare_cores(1, spent) for spent in (0, 0.65, 0)]
     assert cores == pytest.approx([0.5, 0.5, 0])
+
+
+@given(st.lists(st.tuples(st.integers(0, 40), st.booleans()), max_size=40))
+def test_taking_the_newest_or_the_oldest_checks_each_id_once(steps):
+    done, held, taken = Spans(), range(100, 100), []
+    for arrivals, newest in [*steps, *[(0, True)] * 250]:
+        held = range(100, held.stop + arrivals)
+        ids = next_ids(done, held, 8, newest=newest)
+        left = sorted(set(held) - set(taken))
+        assert not left or (ids[-1] == left[-1] if newest else ids[0] == left[0])
+        taken += ids
+        done = done.plus(ids)
+    assert sorted(taken) == list(held)

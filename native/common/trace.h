@@ -21,6 +21,7 @@
 #define SC_PROBES 256  // 0 is none
 #define SC_FOCUS 1     // the probe whose operands are logged
 #define SC_LOGGED 512
+#define SC_FRESH 64
 #define SC_COMPARED 32
 
 #define SC_SEEN 1    // in some run
@@ -67,6 +68,7 @@ struct sc_trace {
   uint32_t is_new;  // it showed a new block or call
   uint32_t struck;  // it made a target's strikes a power of two
   uint32_t logged;
+  uint32_t fresh_count, fresh[SC_FRESH];  // the first blocks that it was the first to enter
 
   uint32_t call_count;
   struct sc_probe probes[SC_PROBES];

@@ -48,10 +48,11 @@ static struct chunk *chunk_at(uint32_t index) {
 static uintptr_t address_of(uint32_t units) { return heap.arena + (uintptr_t)units * UNIT; }
 static uint32_t units_of(uintptr_t address) { return (uint32_t)((address - heap.arena) / UNIT); }
 
-// Eight classes for each power of two.
+// Eight classes for each power of two. Large chunks use only two, as each class that a growing
+// buffer has passed keeps some addresses for good.
 static uint16_t class_of(size_t bytes) {
   size_t units = (bytes - 1) / UNIT, shift = units < 16 ? 0 : 60 - (size_t)__builtin_clzl(units);
-  return (uint16_t)(8 * shift + (units >> shift));
+  return (uint16_t)((8 * shift + (units >> shift)) | (bytes > LARGE ? 3 : 0));
 }
 
 static size_t bytes_of(uint16_t size_class) {
@@ -122,12 +123,13 @@ static void renew(const struct chunk *chunk) {
   struct span part = unmapped_part(chunk);
   mprotect((void *)part.start, part.end - part.start, PROT_READ | PROT_WRITE);
   wipe(sc_max(address_of(chunk->start), address_of(chunk->block) - SC_PAGE), part.start);
+  if (sc_light.has_poisoned_by_hand) sc_light.backend.clear(part.start, part.end);
   wipe(part.end, redzone_end(chunk));
 }
 
-// A large block has given its memory back, and holds little more than addresses.
+// So that the largest block, too, waits for a while.
 static size_t weight(const struct chunk *chunk) {
-  return sc_min(bytes_of(chunk->size_class), LARGE);
+  return sc_min(bytes_of(chunk->size_class), QUARANTINE_BYTES / 2);
 }
 
 static void shrink_quarantine(size_t limit) {
@@ -185,7 +187,8 @@ void *sc_allocate(size_t size, size_t alignment, enum sc_family family, bool zer
   struct chunk *chunk = take_chunk(class_of(size + 2 * redzone + alignment - UNIT), &dirty);
   if (!chunk) {
     unlock();
-    if (sc_light.supervised) sc_report("heap-exhausted", 0, caller);  // to be run on a larger one
+    // The daemon runs the input again on a larger one.
+    if (sc_light.supervised && !sc_light.is_dying) sc_report("heap-exhausted", 0, caller);
     errno = ENOMEM;
     return NULL;
   }

@@ -14,6 +14,7 @@ SC_EXPORT void __asan_poison_memory_region(uintptr_t start, size_t size) {
   if (sc_uses_tokens() || !size) return;
   uintptr_t end = start + size;
   end = end & 7 && __asan_address_is_poisoned(end) ? sc_round_up(end, 8) : end & ~7ul;
+  sc_light.has_poisoned_by_hand = true;
   if (start < end) sc_light.backend.poison(start, end, SC_BY_HAND);
 }
 
@@ -26,6 +27,10 @@ SC_EXPORT void __asan_unpoison_memory_region(uintptr_t start, size_t size) {
 }
 
 SC_EXPORT uintptr_t __asan_load_cxx_array_cookie(const uintptr_t *cookie) { return *cookie; }
+
+// For the programs of a project that is compiled with -fsanitize=fuzzer-no-link.
+__attribute__((weak)) SC_EXPORT void __sanitizer_cov_8bit_counters_init(void) {}
+__attribute__((weak)) SC_EXPORT void __sanitizer_cov_pcs_init(void) {}
 
 // What a light build does not look for.
 #define IGNORED(name) \

@@ -52,6 +52,7 @@ struct sc_light {
   struct sc_backend backend;
   int report_fd;    // the daemon's, or else standard error
   bool supervised;  // by the daemon
+  bool is_dying, has_poisoned_by_hand;
 };
 
 extern struct sc_light sc_light __attribute__((visibility("hidden")));
@@ -85,6 +86,9 @@ void sc_find_real_functions(void);
 
 // stack.c. Before frames are left without their epilogues.
 void sc_abandon_frames(void);
+
+// tree.c. For a signal handler that jumps out of a search.
+void sc_abandon_tree(void);
 
 // A lock that a program with one thread does not pay for.
 static inline void sc_lock(atomic_bool *lock) {

@@ -16,13 +16,24 @@
 #define MAX_FRAMES 128
 #define MAX_SYMBOLIZED 24
 
-#define SAY(...) dprintf(sc_light.report_fd, __VA_ARGS__)
+// Not dprintf, which allocates.
+#define SAY(...)                                                                  \
+  do {                                                                            \
+    size_t size_ = (size_t)snprintf(line, sizeof line, __VA_ARGS__);              \
+    syscall(SYS_write, sc_light.report_fd, line, sc_min(size_, sizeof line - 1)); \
+  } while (0)
 
+static char line[PATH_MAX + 128];
 static void (*on_death)(void);
+
+static bool has_option(const char *option) {
+  const char *options = sc_variable("ASAN_OPTIONS");
+  return options && strstr(options, option);
+}
 
 SC_EXPORT void __sanitizer_set_report_fd(void *fd) {
   sc_light.report_fd = (int)(intptr_t)fd;
-  sc_light.supervised = true;
+  sc_light.supervised = sc_variable("SIDECAR_FAMILY");  // AFL++'s driver calls this too
 }
 
 SC_EXPORT void __sanitizer_set_death_callback(void (*callback)(void)) { on_death = callback; }
@@ -41,9 +52,7 @@ void sc_refuse(const char *why) {
 // For a person only. The daemon symbolizes outside the target, and afl-fuzz turns it off.
 static bool symbolize(const char *module, uintptr_t offset) {
   static int left = MAX_SYMBOLIZED;
-  const char *options = sc_variable("ASAN_OPTIONS");
-  if (sc_light.supervised || (options && strstr(options, "symbolize=0")) || left-- <= 0)
-    return false;
+  if (sc_light.supervised || has_option("symbolize=0") || left-- <= 0) return false;
   const char *programs[] = {sc_variable("ASAN_SYMBOLIZER_PATH"), "llvm-symbolizer",
                             "llvm-symbolizer-19", "addr2line"};
   char address[24];
@@ -118,7 +127,8 @@ static _Noreturn void report(const char *kind, uintptr_t address, struct sc_acce
   static atomic_bool taken;
   if (reporting) _exit(1);
   reporting = true;
-  while (atomic_exchange(&taken, true)) pause();   // another thread's report will end us
+  while (atomic_exchange(&taken, true)) pause();  // another thread's report will end us
+  sc_light.is_dying = true;
   struct sc_block block = sc_block_near(address);  // before the unwinder allocates
   SAY("==%d==ERROR: LightSanitizer: %s on address %#014lx at pc %#lx\n", getpid(), kind, address,
       access.caller);
@@ -130,7 +140,7 @@ static _Noreturn void report(const char *kind, uintptr_t address, struct sc_acce
   say_block(block, address);
   SAY("SUMMARY: LightSanitizer: %s\n", kind);
   if (on_death) on_death();
-  if (sc_light.supervised || on_death) _exit(1);
+  if (sc_light.supervised || (on_death && !has_option("abort_on_error=1"))) _exit(1);
   abort();  // which is what afl-fuzz takes for a crash
 }
 

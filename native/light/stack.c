@@ -10,6 +10,7 @@
 
 #define COMPILERS_SHADOW 0x7fff8000  // where the instrumentation believes a shadow to be
 #define ALLOCA_REDZONE 32
+#define LOST_DEPTH (256u << 10)
 
 extern void *__libc_stack_end;
 
@@ -19,6 +20,9 @@ static _Thread_local struct {
 } stack;
 
 static pthread_key_t at_thread_exit;
+static bool has_lost_threads;  // in a fork, whose stacks new ones will get
+
+static void before_fork(void) { has_lost_threads |= !__libc_single_threaded; }
 
 static void clear_own_stack(void *unused) {
   (void)unused;
@@ -33,6 +37,7 @@ static void find_main_stack(void) {
   stack.lowest = stack.top = (uintptr_t)__libc_stack_end & ~7ul;
   stack.bottom = stack.top - sc_min(limit.rlim_cur, 1ull << 32);
   pthread_key_create(&at_thread_exit, clear_own_stack);
+  pthread_atfork(before_fork, NULL, NULL);
 }
 
 __attribute__((section(".preinit_array"), used)) static void (*find_first)(void) = find_main_stack;
@@ -48,6 +53,7 @@ static void find_thread_stack(void) {
   pthread_attr_destroy(&attributes);
   stack.bottom = (uintptr_t)bottom;
   stack.lowest = stack.top = (stack.bottom + size) & ~7ul;
+  if (has_lost_threads) sc_light.backend.clear(stack.top - sc_min(size, LOST_DEPTH), stack.top);
   pthread_setspecific(at_thread_exit, &stack);
 }
 
@@ -59,6 +65,7 @@ static void poison(uintptr_t start, uintptr_t end, enum sc_why why) {
 
 // As in ASan, the frames that live on lose their redzones too.
 void sc_abandon_frames(void) {
+  sc_abandon_tree();
   uintptr_t here = (uintptr_t)__builtin_frame_address(0);
   stack_t other;
   bool elsewhere = here < stack.bottom || here > stack.top;

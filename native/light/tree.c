@@ -22,6 +22,10 @@ static void leave(void) {
   inside = false;
 }
 
+void sc_abandon_tree(void) {
+  if (inside) leave();
+}
+
 static void before_fork(void) { enter(); }
 
 static void start_tree(void) {

@@ -41,6 +41,7 @@ struct sc_order {
 // A record in `found` is a struct sc_found, then its input.
 #define SC_FOUND_NEW 1      // it shows a new block or call, and runs to its end
 #define SC_FOUND_SUSPECT 2  // it reaches a target, or crashes
+#define SC_FOUND_CRASH 4
 
 struct sc_found {
   uint32_t size, why;

@@ -76,7 +76,11 @@ static bool conclude(void) {
 
 void sc_search_failed(bool crashed) {
   if (!conclude()) return;
-  keep(crashed ? SC_FOUND_SUSPECT : 0);
+  keep(crashed ? SC_FOUND_SUSPECT | SC_FOUND_CRASH : 0);
+  // Its blocks are still wanted, from an input that can be a seed.
+  for (uint32_t i = 0; i < sc_min(area->trace.fresh_count, SC_FRESH); i++) {
+    area->trace.blocks[area->trace.fresh[i] % SC_MAX_BLOCKS].flags &= (uint8_t)~SC_SEEN;
+  }
   area->answer.failures += crashed ? 1 : MAX_FAILURES / 2;
   if (area->answer.failures >= MAX_FAILURES && area->order.task > SC_TASK_INFER) {
     area->answer.finished = true;
@@ -113,7 +117,7 @@ bool sc_search_advance(void) {
   answer->finished = !answer->ready;
   if (answer->finished) return false;
   restore_held_bytes();
-  trace->is_new = trace->struck = trace->logged = 0;
+  trace->is_new = trace->struck = trace->logged = trace->fresh_count = 0;
   memset(trace->probes, 0, sc_min(area->order.probes, SC_PROBES) * sizeof *trace->probes);
   return true;
 }

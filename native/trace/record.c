@@ -55,7 +55,11 @@ static void gather(uint8_t number, const struct sc_operands *seen) {
 }
 
 __attribute__((noinline)) static void enter_marked(struct sc_trace *trace, struct sc_block *block) {
-  if (!(block->flags & SC_SEEN)) trace->is_new = true;
+  if (!(block->flags & SC_SEEN)) {
+    uint32_t count = trace->fresh_count++;
+    if (count < SC_FRESH) trace->fresh[count] = (uint32_t)(block - trace->blocks);
+    trace->is_new = true;
+  }
   block->flags |= SC_SEEN;
   if (block->flags & SC_TARGET) {
     uint32_t before = block->strikes++;

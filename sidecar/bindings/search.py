@@ -14,6 +14,7 @@ MAX_CALLS = 1 << 16
 PROBES = 256
 FOCUS = 1
 LOGGED = 512
+FRESH = 64
 COMPARED = 32
 SEEN, TARGET = 1, 2
 
@@ -22,7 +23,7 @@ FOUND_BYTES = 32 << 20
 WORK_BYTES = 192 << 10
 POSITIONS = 256
 UNITS = 1024
-FOUND_NEW, FOUND_SUSPECT = 1, 2
+FOUND_NEW, FOUND_SUSPECT, FOUND_CRASH = 1, 2, 4
 
 
 class Task(enum.IntEnum):
@@ -61,7 +62,9 @@ class Call(Structure):
 
 class Trace(Structure):
     _fields_ = [
-        *words("label_start label_unit is_new struck logged call_count"),
+        *words("label_start label_unit is_new struck logged fresh_count"),
+        ("fresh", c_uint32 * FRESH),
+        ("call_count", c_uint32),
         ("probes", Probe * PROBES),
         ("log", Operands * LOGGED),
         ("call_slots", c_uint32 * (2 * MAX_CALLS)),

@@ -51,6 +51,8 @@ def _remedy(text: str, error: Exception) -> str:
     place = re.search(r"at line (\d+)", str(error))
     lines = text.rstrip("\n").split("\n")
     line = lines[min(int(place[1]), len(lines)) - 1 if place else -1].strip()
+    if re.search("broker|://", line):  # it may hold a password
+        return 'Write that line with straight quotes, as in: broker = "redis://host"'
     if re.search("[\u2018\u2019\u201c\u201d]", line):
         return f"Use straight quotes in: {line}"
     if re.search("[\u00a0\u200b\ufeff]", line):

@@ -27,7 +27,7 @@ def worker(config: Path | None, **flags: Any) -> None:
     target that takes only its input.
     """
     with tempfile.TemporaryDirectory(prefix="sidecar-") as scratch:
-        settings = settings_from({**flags, "out": scratch}, config)
+        settings = settings_from({**flags, "out": scratch, "leaks": "queue"}, config)
         if not settings.broker:
             raise SetupError("A worker needs a broker. Name one, as in: --broker redis://host")
         address = Address(settings.broker)

@@ -137,15 +137,21 @@ class Dispatcher:
         for station in self._roster:
             station.served = max(station.served, self._clock)
         able = (s for s in self._roster if s.runs and s.checker and s.checker.is_current)
-        return sorted(able, key=lambda s: s.served + SLICE_SECONDS * len(self._under_way(s)))
+        running: list[object] = [job.checker for job in self._pool.running]
+        return sorted(able, key=lambda s: s.served + SLICE_SECONDS * running.count(s.checker))
 
     def _next_owed(self, held: dict[Lane, range], hurry: bool) -> Job | None:
         for station in self._in_turn():
-            job = self._replay_for(station)
-            if job or (not self.exchange and (job := self._owed_for(station, held, hurry))):
+            assert station.checker
+            job = self._replay_for(station) or (
+                self.exchange.next_job(station.checker)
+                if self.exchange
+                else self._owed_for(station, held, hurry)
+            )
+            if job:
                 self._clock = station.served
                 return job
-        return self.exchange.next_job() if self.exchange else None
+        return None
 
     def _replay_for(self, station: Station) -> Job | None:
         assert station.checker
@@ -275,7 +281,7 @@ class Dispatcher:
             station.spare_served += seconds
             self._spare_seconds += seconds
             self._spare_allowance.spend(seconds)
-        else:
+        elif not result.by_worker:
             station.served += seconds
         station.checks += checked.done
 

@@ -96,7 +96,11 @@ class Roster:
 
     def relief_for(self, station: Station) -> Station | None:
         """The light build that takes the patterns and the spare work off a stock ASan build."""
-        if station.checker is None or station.checker is not self.stock:
+        if (
+            not station.checker
+            or station.checker is not self.stock
+            or self._settings.leaks == "all"
+        ):
             return None
         return next((each for each in self if each.build.light and each.is_working), None)
 

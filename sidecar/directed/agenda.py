@@ -62,12 +62,10 @@ class Agenda:
     def open_ways(self, block: int) -> list[int]:
         return [each for each in self._graph.successors[block] if each not in self.covered]
 
-    def cover(self, blocks: Iterable[int], seed: bytes | None) -> None:
-        """`seed` ran through `blocks`. It is None for a run that did not come to its end."""
+    def cover(self, blocks: Iterable[int], seed: bytes) -> None:
+        """`seed` ran through `blocks`, and to its end."""
         blocks = set(blocks)
         self.covered |= blocks
-        if seed is None:
-            return
         if not blocks.isdisjoint(self._open_blocks):
             self._pushed.update(min(hit) for own in self._open if (hit := own & blocks))
             self._open = [own for own in self._open if own.isdisjoint(blocks)]

@@ -26,6 +26,7 @@ class Explorer:
         turns: Mapping[str, int],
     ) -> None:
         self.agenda = Agenda(tracer.graph, targets, turns)
+        self.entered: set[int] = set()  # blocks, also by runs that crashed
         self._tracer, self._taint = tracer, taint
         self._positions: dict[bytes, dict[Probe, list[int]]] = {}
         self._measure_at = 0.0
@@ -36,7 +37,9 @@ class Explorer:
         if len(seed) <= search.SEED_BYTES:
             hits, ended = self._tracer.trace(seed)
             self._tracer.take_in_calls()
-            self.agenda.cover(hits, seed if ended else None)
+            self.entered.update(hits)
+            if ended:
+                self.agenda.cover(hits, seed)
 
     def take_turn(self, *, may_push: bool) -> Harvest | None:
         """None if there is nothing to work on. Pushing at a target makes many suspects."""
@@ -93,9 +96,8 @@ class Explorer:
         entry.turns += 1
         harvest.new += by_chance.new
         harvest.suspects += by_chance.suspects
-        for data in harvest.new:
+        for data in (*harvest.new, *harvest.crashing[:2]):
             self.learn(data)
-        self.agenda.cover(filter(self._tracer.is_seen, ways), None)  # perhaps by a crash
         return harvest
 
     def _analyse(self, seed: bytes, needed: list[Probe]) -> Harvest:

@@ -58,6 +58,7 @@ class Probe:
 class Harvest:
     new: list[bytes] = field(default_factory=list)
     suspects: list[bytes] = field(default_factory=list)
+    crashing: list[bytes] = field(default_factory=list)  # among those
 
 
 class Tracer:
@@ -135,6 +136,7 @@ class Tracer:
             data = found[at - min(size, search.SEED_BYTES) : at]
             harvest.new += [data] * bool(why & search.FOUND_NEW)
             harvest.suspects += [data] * bool(why & search.FOUND_SUSPECT)
+            harvest.crashing += [data] * bool(why & search.FOUND_CRASH)
         return harvest
 
     def _column(self, member: str) -> slice:
@@ -144,9 +146,6 @@ class Tracer:
     def mark_targets(self, blocks: Collection[int]) -> None:
         for block in blocks:
             self._blocks[block].flags |= search.TARGET
-
-    def is_seen(self, block: int) -> bool:
-        return bool(self._blocks[block].flags & search.SEEN)
 
     def trace(self, seed: bytes) -> tuple[dict[int, int], bool]:
         """Hits by block, and whether the run came to its end."""

@@ -42,6 +42,7 @@ from sidecar.store.progress import Progress
 _SOURCE = "directed"
 _LEARNED_AT_ONCE = 32  # saved inputs between two turns
 _MAX_WAITING = 1024  # owed inputs, past which no target is pushed
+_WHILE_CHECKS_LAG = 0.25  # of its share; a find is worth nothing until it is checked
 _MAX_REMEMBERED = 1 << 18
 _TELL_SECONDS, _SAVE_SECONDS = 1, 15
 _GRACE_SECONDS = 2
@@ -62,6 +63,7 @@ class Worker:
         self._own: set[int] = set()  # hashes of inputs that need not be sent or learnt again
         self._allowance, self._accrued_at = Allowance(), time.monotonic()
         self._sent, self._charged = 0, 0.0
+        self._checks_lag = False
         self._warning: str | None = None
         self._earlier = {key: database.fact("directed", {}).get(key, 0) for key in _COUNTS}
 
@@ -149,7 +151,8 @@ class Worker:
 
     def _step(self) -> None:
         now, used = time.monotonic(), self._cpu_seconds
-        self._allowance.accrue(self._settings.directed_cpu, now - self._accrued_at)
+        share = self._settings.directed_cpu * (_WHILE_CHECKS_LAG if self._checks_lag else 1)
+        self._allowance.accrue(share, now - self._accrued_at)
         self._allowance.spend(used - self._charged)
         self._accrued_at, self._charged = now, used
         if not self._allowance or not room.has_room(self._campaign.home, room.FOR_LOGGING):
@@ -165,7 +168,8 @@ class Worker:
             return  # or it would find again what the campaign has
         builds = [b for b in Progress(self._database).builds().values() if b.active]
         waiting = (b.done.missing(held[Lane.RARE]) for b in builds if not b.suspended)
-        harvest = self._explorer.take_turn(may_push=max(waiting, default=0) < _MAX_WAITING)
+        self._checks_lag = max(waiting, default=0) > _MAX_WAITING
+        harvest = self._explorer.take_turn(may_push=not self._checks_lag)
         if harvest is None:
             self._stopping.wait(0.2)
             return
@@ -188,7 +192,7 @@ class Worker:
         return len(harvest.new) + len(suspects)
 
     def _tell(self) -> None:
-        covered = self._explorer.agenda.covered
+        covered = self._explorer.entered
         reached = [site for site, own in self._targets if not covered.isdisjoint(own)]
         counts = sum(tracer.runs for tracer in self._tracers), self._sent, self._cpu_seconds
         self._database.set_fact(

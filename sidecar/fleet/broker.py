@@ -93,7 +93,10 @@ class Broker:
     def talking(self) -> Iterator[None]:
         try:
             yield
-        except (redis.RedisError, OSError) as error:
+        except BrokenPipeError:  # our own output's; the library has a class for its sockets
+            raise
+        # The last two come of a host name or an option that the library has let through.
+        except (redis.RedisError, OSError, ValueError, TypeError) as error:
             said = self.address.scrub(str(error)).rstrip(". ")[:300]
             remedy = "Check its URL, and that it is running."
             if isinstance(error, redis.AuthenticationError):

@@ -78,7 +78,11 @@ class Exchange:
         return bool(self._link.epoch) and time.monotonic() >= self._shunned_until
 
     def _scope(self, checker: Checker) -> str:
-        return f"{self._link.campaign}:{build_id(checker)}"
+        """A check by a box with lower limits, or without a leak check, shows less."""
+        recipe = checker.recipe
+        leaks = recipe.leaks and recipe.settings.leaks == "all"
+        rigour = f"{recipe.settings.timeout}.{recipe.settings.memory}.{leaks:d}"
+        return f"{self._link.campaign}:{build_id(checker)}.{rigour}"
 
     def _slots(self, checker: Checker) -> int:
         return self._link.slots.get(build_id(checker), 0) if self._is_up else 0
@@ -162,8 +166,9 @@ class Exchange:
             lot.stays_home = True
             return False
         box, broker, build = self._link.box, self._link.broker, build_id(lot.checker)
+        leaks = job.leaks and lot.checker.recipe.leaks
         batch = Batch.model_construct(
-            box=box, ticket=lot.ticket, leaks=job.leaks, suffix=suffix, inputs=list(job.inputs)
+            box=box, ticket=lot.ticket, leaks=leaks, suffix=suffix, inputs=list(job.inputs)
         )
         lot.post, lot.epoch = self._link.call(lambda: broker.post(build, batch)), self._link.epoch
         lot.due = time.monotonic() + _LOAN_PATIENCE
@@ -189,11 +194,11 @@ class Exchange:
             else:
                 self._recall(lot)
 
-    def next_job(self) -> Job | None:
+    def next_job(self, checker: Checker) -> Job | None:
         """For this box's own cores, the most urgent lane first."""
-        if not self._ready:
+        own = (lot for lot in self._ready if lot.checker is checker)
+        if not (lot := min(own, key=lambda each: each.parcel.job.lane, default=None)):
             return None
-        lot = min(self._ready, key=lambda each: each.parcel.job.lane)
         self._ready.remove(lot)
         return lot.job
 
@@ -221,8 +226,11 @@ class Exchange:
 
 
 def _as_checked(outcome: Outcome, job: Job) -> Checked | None:
-    """None unless it is an answer for the whole job."""
-    inputs, faults = job.inputs, outcome.faults
+    """None unless it is an answer for the whole job, and as good as this box's own would be."""
+    inputs, faults, own = job.inputs, outcome.faults, job.checker.recipe.settings
+    cut_short = outcome.stalls and (outcome.timeout < own.timeout or outcome.memory < own.memory)
+    if cut_short or not outcome.clean:  # a worker may lack a file that the target needs
+        return None
     try:
         crashes = [Crash(faults[fault], inputs[i], alone) for i, fault, alone in outcome.crashes]
         stalls = [Stall(kind, inputs[i], report) for i, kind, report in outcome.stalls]

@@ -81,6 +81,8 @@ class Lender:
             ticket=batch.ticket,
             done=total.done,
             clean=max(total.clean, 0),
+            timeout=checker.recipe.settings.timeout,
+            memory=checker.recipe.settings.memory,
             cpu_seconds=total.cpu_seconds,
             faults=[self._fault_for(batch.box, checker, same) for same in by_fault.values()],
             crashes=[

@@ -59,7 +59,8 @@ class Link:
     def close(self) -> None:
         """With a moment for its last news."""
         self._calls.put(None)
-        self._thread.join(_BEAT_SECONDS)
+        if self._thread.is_alive():
+            self._thread.join(_BEAT_SECONDS)
         if not self._thread.is_alive():
             os.close(self.wakeup)
 
@@ -77,8 +78,8 @@ class Link:
     def name(self, faults: Iterable[Fault]) -> None:
         """Learns the fleet's ids for them. It may wait, so it is not for the main thread."""
         with contextlib.suppress(BrokerError), self.broker.talking():
-            for signature in {fault.signature for fault in faults} - self._ids.keys():
-                if self.epoch and len(self._ids) < _MAX_NAMED:
+            for signature in {fault.signature for fault in faults}:
+                if self.epoch and signature not in self._ids and len(self._ids) < _MAX_NAMED:
                     self._ids[signature] = agree_on_id(self.broker, self.campaign, signature)
 
     def id_of(self, signature: Signature) -> str | None:

@@ -71,6 +71,8 @@ def _checked_fault(fault: Fault) -> Fault:
     if (
         report.kind != kinds.as_word(report.kind)
         or report.sanitizer not in ("asan", "lsan", "msan", "ubsan")
+        or not 0 <= (signature.line or 0) < 1 << 31
+        or len(fault.history) > MAX_BATCH_INPUTS
         or fault.severity not in SEVERITIES
         or not all(re.fullmatch(r"[\w-]{1,60}", key, re.ASCII) for key in keys)
         or not (signature.family and signature.by_position and len(keys) < 512)
@@ -98,6 +100,8 @@ class Outcome(Message):
     ticket: _Id
     done: _Count = 0
     clean: _Count = 0
+    timeout: _Count = 0  # the worker's limits
+    memory: _Count = 0
     cpu_seconds: Annotated[float, Field(ge=0, le=1e6)] = 0
     faults: Annotated[
         list[Annotated[Fault, AfterValidator(_checked_fault)]], Field(max_length=1024)

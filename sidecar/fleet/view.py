@@ -60,11 +60,11 @@ class View:
                 "count": sum(bug.count for bug, _ in seen),
                 "found_at": min(bug.found_at for bug, _ in seen),
                 "last_seen": max(bug.last_seen for bug, _ in seen),
+                "campaign": box.campaign,
+                "targets": sorted({box.target for _, box in seen if box.target}),
                 "boxes": [box.name for _, box in seen],
             }
-            bugs.append(
-                lead.model_dump() | together | box.model_dump(include={"campaign", "target"})
-            )
+            bugs.append(lead.model_dump() | together)
         return sorted(
             bugs, key=lambda b: (STATES.index(b["state"]), SEVERITIES.index(b["severity"]))
         )

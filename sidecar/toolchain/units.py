@@ -38,6 +38,7 @@ def drop_ins(name: str, settings: Settings, user: str) -> Iterator[tuple[str, st
     daemon, *fuzzers = unit_names(name, settings)
     folders = [os.path.realpath(settings.out), "/tmp", "/var/tmp"]
     folders += (os.path.dirname(p) for p in (settings.record, settings.artifact_prefix) if p)
+    folders += map(str, settings.corpus[:1] if settings.trace else ())
     mounts = f"RequiresMountsFor={_word(folders[0])}"
     sandbox = (
         "ProtectSystem=strict",

@@ -60,6 +60,8 @@ def command_for(compiler: str, call: Invocation, flavour: Flavour) -> list[str]:
         # The checked variants of libc's functions go around the sanitizers' interceptors.
         last.append("-Wp,-U_FORTIFY_SOURCE")
         last += exact_stack_flags(name)
+        if not call.links_program and any("no-undefined" in w or ",defs" in w for w in words):
+            last.append("-Wl,-z,undefs")  # for the spellings that _UNFIT lacks
     if flavour.flags and call.uses_libfuzzer and not flavour.steers:
         last.append(_NO_STEERING)
     # First, so that a harness in a static library is still found.
@@ -72,7 +74,7 @@ def _probe_links_plain(command: list[str]) -> int | None:
     import re
     import subprocess
 
-    done = subprocess.run(command, stderr=subprocess.PIPE)
+    done = subprocess.run(command, stderr=subprocess.PIPE, env=os.environ | {"LC_ALL": "C"})
     if done.returncode and re.search(rb"undefined .*__((a|m|ub|df)san|sanitizer)_", done.stderr):
         return None
     sys.stderr.buffer.write(done.stderr)

@@ -48,14 +48,16 @@ class Confirmer:
         if len(self._doubts) >= _MAX_REMEMBERED:
             self._doubts.clear()
             self._verdicts.clear()
-        doubts = self._doubts[key] = self._doubts.get(key, 0) + 1
+        doubts = self._doubts.get(key, 0)
         if not known and doubts.bit_count() > 1:  # another input may show it; try ever more rarely
+            self._doubts[key] = doubts + 1
             return False
         for shown in self._check(crash.input, stock, runner, plain):
             report = shown.fault.report
             if report.stated_file is None and report.kind != kinds.LEAK:
                 self._verdicts[key] = shown.fault
                 return True
+        self._doubts[key] = doubts + 1
         return known is not None
 
     def _check(

@@ -1,4 +1,5 @@
-// For light builds: "G" and a digit asks for so many times 900 MB, and never touches it.
+// For light builds: "G" and a digit asks for so many times 900 MB, and never touches it; "g" asks
+// for 1.2 GB in small blocks.
 // "N" holds what would be a token under the nonce of the first process that ran it.
 #include "drive.h"
 
@@ -18,6 +19,8 @@ static void parse(const uint8_t *data, size_t size) {
     KEEP(held[i]);
   }
   if (count) sink = ((volatile char *)held[0])[-1];
+  for (long i = 0; data[0] == 'g' && i < 40000; i++) KEEP(malloc(30000));
+  if (data[0] == 'g') sink = ((volatile char *)malloc(1))[-1];
   if (data[0] == 'N') {
     volatile uint64_t *block = malloc(16);
     forge(block);

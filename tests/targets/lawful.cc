@@ -30,8 +30,9 @@ APART static void descend(int depth, void (*leave)()) {
 
 // Touches all of that.
 APART static void sweep() {
-  char everything[32 << 10];
-  for (volatile char &byte : everything) byte = 1;
+  volatile size_t size = 32 << 10;
+  volatile char *everything = (char *)alloca(size);  // which, unlike an array, nobody clears
+  for (size_t i = 0; i < size; i++) everything[i] = 1;
 }
 
 static void churn(unsigned seed) {
