@@ -156,8 +156,8 @@ class Elf:
                 if slot in by_slot:
                     yield Function(base + stub.start(), 0, by_slot[slot])
 
-    def lines(self) -> Iterator[tuple[int, str, int]]:
-        """The line table's rows: an address, the base name of a file, and a line."""
+    def lines(self) -> Iterator[tuple[int, str, int, int]]:
+        """The line table's rows: an address, the base name of a file, a line and a column."""
         if not self._section(".debug_line"):
             return
         dwarf = self._file.get_dwarf_info()
@@ -166,7 +166,7 @@ class Elf:
             names = [""] * (program["version"] < 5) + names
             for row in (entry.state for entry in program.get_entries()):
                 if row and row.line and not row.end_sequence and row.file < len(names):
-                    yield row.address, names[row.file], row.line
+                    yield row.address, names[row.file], row.line, row.column
 
     def read(self, address: int, size: int) -> bytes:
         """Empty if the file holds nothing for `address`, as for a variable that starts as zero."""

@@ -4,12 +4,14 @@ import enum
 import heapq
 import math
 import random
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from sidecar.directed.graph import Graph
 
 _SEEDS = 4  # for each entry
+_PUSHED = 3  # blocks of one target
 _ASTRAY = 3  # turns that an entry waits if no open target is known to lie behind it
 
 
@@ -50,7 +52,13 @@ class Agenda:
         self._graph, self._earlier = graph, turns
         self._open = list(map(set, targets))
         self._open_blocks: set[int] = set().union(*self._open)
-        self._pushed: set[int] = set()  # the blocks by which targets were first reached
+        self._pushed: set[int] = set()  # the first few blocks by which each target was reached
+        self._sharing: defaultdict[int, list[set[int]]] = defaultdict(
+            list
+        )  # the targets in a block
+        for own in self._open:
+            for block in own:
+                self._sharing[block].append(own)
         self._queues: dict[bool, list[tuple[int, float, int, str, Entry]]] = {False: [], True: []}
         self._distance = graph.distances(self._open_blocks)
         self._measured = 0, len(self._open)
@@ -65,9 +73,11 @@ class Agenda:
     def cover(self, blocks: Iterable[int], seed: bytes) -> None:
         """`seed` ran through `blocks`, and to its end."""
         blocks = set(blocks)
+        for block in sorted(blocks - self.covered):
+            if any(len(own & self._pushed) < _PUSHED for own in self._sharing.get(block, ())):
+                self._pushed.add(block)
         self.covered |= blocks
         if not blocks.isdisjoint(self._open_blocks):
-            self._pushed.update(min(hit) for own in self._open if (hit := own & blocks))
             self._open = [own for own in self._open if own.isdisjoint(blocks)]
             self._open_blocks = set().union(*self._open)
         graph = self._graph

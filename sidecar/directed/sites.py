@@ -2,7 +2,7 @@
 
 import bisect
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,6 +30,7 @@ class Site:
     function: str | None
     score: int  # bytes of code that the sanitizers added to its function
     sanitizers: tuple[str, ...]
+    columns: tuple[int, ...] = ()  # of its checks
 
 
 def _called_names(elf: Elf) -> set[str]:
@@ -65,7 +66,8 @@ def find_sites(plain_path: Path, builds: Sequence[Build]) -> list[Site]:
     plain = Elf(plain_path)
     in_plain = _called_names(plain)
     scores: defaultdict[tuple[str, str | None], float] = defaultdict(float)
-    found: defaultdict[tuple[str, int], Counter[str]] = defaultdict(Counter)
+    found: defaultdict[tuple[str, int], set[str]] = defaultdict(set)
+    columns: defaultdict[tuple[str, int], set[int]] = defaultdict(set)
     functions: dict[tuple[str, int], str | None] = {}
     for build in builds:
         checks = list(_checks(build, plain, in_plain))
@@ -75,7 +77,8 @@ def find_sites(plain_path: Path, builds: Sequence[Build]) -> list[Site]:
             if own and own.file and own.line:
                 function = own.function and names.plain_name(own.function)
                 function = functions.setdefault((own.file, own.line), function)
-                found[own.file, own.line][sanitizer] += 1
+                found[own.file, own.line].add(sanitizer)
+                columns[own.file, own.line].add(own.column or 0)
                 scores[own.file, function] += share
     if not found:
         raise SetupError(
@@ -83,7 +86,13 @@ def find_sites(plain_path: Path, builds: Sequence[Build]) -> list[Site]:
             "and without traps, and the plain one without a sanitizer."
         )
     sites = (
-        Site(*place, function, round(scores[place[0], function]), tuple(sorted(found[place])))
+        Site(
+            *place,
+            function,
+            round(scores[place[0], function]),
+            tuple(sorted(found[place])),
+            tuple(sorted(columns[place])),
+        )
         for place, function in functions.items()
     )
     return sorted(sites, key=lambda site: (-site.score, site.file, site.line))

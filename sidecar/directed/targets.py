@@ -21,9 +21,9 @@ class Lines:
     def __init__(self, path: Path) -> None:
         self._path = path
         elf = Elf(path)
-        self._addresses: defaultdict[tuple[str, int], list[int]] = defaultdict(list)
-        for address, name, line in elf.lines():
-            self._addresses[name, line].append(address)
+        self._addresses: defaultdict[tuple[str, int], dict[int, int]] = defaultdict(dict)
+        for address, name, line, column in elf.lines():
+            self._addresses[name, line][address] = column
         self._entries = {function.name: function.address for function in elf.functions}
 
     def aimed_at(self, aim: str) -> Site:
@@ -43,9 +43,13 @@ class Lines:
         raise SetupError(f"{self._path} has no code for {aim}. {remedy}")
 
     def blocks(self, site: Site, tracer: Tracer) -> set[int]:
-        """Its function's entry, if the line has no code in this build."""
-        addresses = self._addresses.get((os.path.basename(site.file), site.line))
-        addresses = addresses or list(filter(None, [self._entries.get(site.function or "")]))
+        """By its columns, as a line may hold a guard too. Failing that by its line, or else its
+        function's entry."""
+        rows = self._addresses.get((os.path.basename(site.file), site.line), {})
+        addresses = [address for address, column in rows.items() if column in site.columns]
+        addresses = (
+            addresses or list(rows) or list(filter(None, [self._entries.get(site.function or "")]))
+        )
         return {tracer.graph.block_around(tracer.load_address + each) for each in addresses} - {0}
 
 

@@ -41,8 +41,9 @@ from sidecar.store.progress import Progress
 
 _SOURCE = "directed"
 _LEARNED_AT_ONCE = 32  # saved inputs between two turns
-_MAX_WAITING = 1024  # owed inputs, past which no target is pushed
+_MAX_WAITING_SECONDS = 1  # of owed checks, past which no target is pushed
 _WHILE_CHECKS_LAG = 0.25  # of its share; a find is worth nothing until it is checked
+_FIRST_COST = 0.001  # seconds for a check, until one has been made
 _MAX_REMEMBERED = 1 << 18
 _TELL_SECONDS, _SAVE_SECONDS = 1, 15
 _GRACE_SECONDS = 2
@@ -166,16 +167,20 @@ class Worker:
             self._next_saved += len(unread)
         if len(held[Lane.SAVED]) - self._next_saved > _LEARNED_AT_ONCE:
             return  # or it would find again what the campaign has
-        builds = [b for b in Progress(self._database).builds().values() if b.active]
-        waiting = (b.done.missing(held[Lane.RARE]) for b in builds if not b.suspended)
-        self._checks_lag = max(waiting, default=0) > _MAX_WAITING
+        builds = Progress(self._database).builds().values()
+        costs = [
+            (build.cpu_seconds / build.checks if build.checks else _FIRST_COST, build.done)
+            for build in builds
+            if build.active and not build.suspended
+        ]
+        waiting = sum(seconds * done.missing(held[Lane.RARE]) for seconds, done in costs)
+        self._checks_lag = waiting > _MAX_WAITING_SECONDS
         harvest = self._explorer.take_turn(may_push=not self._checks_lag)
         if harvest is None:
             self._stopping.wait(0.2)
             return
         # The checks that it causes are part of its share.
-        each = sum(build.cpu_seconds / build.checks for build in builds if build.checks)
-        self._allowance.spend(each * self._hand_on(harvest))
+        self._allowance.spend(sum(seconds for seconds, _ in costs) * self._hand_on(harvest))
 
     def _hand_on(self, harvest: Harvest) -> int:
         """Returns how many inputs are now owed a check."""

@@ -28,8 +28,8 @@ APART static void behind_chain(const uint8_t *data, size_t size) {
   char word[9] = {0};
   if (memcmp(data + 2, "CHAINED!", 8)) return;
   switch (big(data + 10)) {
-    case 0x11223344: sink += 2; break;
-    case 0x7a7a0001: sink *= 3; break;
+    case 0x11223344: sink -= 2; break;
+    case 0x7a7a0001: sink ^= 3; break;
     case 0x0badf00d:
       memcpy(word, data + 14, 8);
       if (!strcmp(word, "sesame") && size == 333) OVERFLOW();
