@@ -8,6 +8,7 @@
 #include <time.h>
 
 #define SC_EXPORT __attribute__((visibility("default")))
+#define SC_CALLER ((uintptr_t)__builtin_return_address(0))
 #define SC_UNLIKELY(x) __builtin_expect(!!(x), 0)
 
 // `unit` is a power of two.

@@ -37,3 +37,8 @@ DECLARE_REAL(memmove);
 DECLARE_REAL(memset);
 DECLARE_REAL(strlen);
 DECLARE_REAL(strnlen);
+
+// With the NUL, as far as that lies within `limit`.
+static inline size_t string_size(const char *text, size_t limit) {
+  return sc_min(REAL(strnlen)(text, limit) + 1, limit);
+}

@@ -20,11 +20,6 @@ void sc_find_real_functions(void) {
 #define COPIES(name, to, from, size) \
   (MOVES(name, to, from, size), APART(name, to, size, from, size))
 
-// With the NUL, as far as that lies within `limit`.
-static size_t string_size(const char *text, size_t limit) {
-  return sc_min(REAL(strnlen)(text, limit) + 1, limit);
-}
-
 #define WHOLE(text) (REAL(strlen)(text) + 1)
 
 INTERCEPT(void *, memcpy, void *to, const void *from, size_t size) {

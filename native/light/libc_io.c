@@ -87,7 +87,6 @@ static bool is_among(char letter, const char *letters) {
   return *letters;
 }
 
-// Negative where there is none.
 static long take_number(const char **at, va_list *arguments) {
   if (**at == '*') return (*at)++, va_arg(*arguments, int);
   long number = 0;
@@ -97,8 +96,7 @@ static long take_number(const char **at, va_list *arguments) {
 
 static void check_string(const char *text, size_t limit, const char *call, uintptr_t caller) {
   if (!text) return;
-  size_t size = sc_min(REAL(strnlen)(text, limit) + 1, limit);
-  sc_check((struct sc_access){(uintptr_t)text, size, false, call, caller});
+  sc_check((struct sc_access){(uintptr_t)text, string_size(text, limit), false, call, caller});
 }
 
 // The format, and its %s arguments up to the first conversion that is not understood.

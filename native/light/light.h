@@ -13,7 +13,6 @@
 #include "common/base.h"
 
 #define SC_PAGE 4096u
-#define SC_CALLER ((uintptr_t)__builtin_return_address(0))
 
 enum sc_mode { SC_SHADOW, SC_TREE, SC_TOKENS, SC_TOKENS_LITE };
 

@@ -56,7 +56,7 @@ static void replace_number(uint64_t from, uint64_t to, uint8_t width) {
   uint32_t offsets[MAX_MATCHES];
   uint8_t bytes[SC_COMPARED];
   for (unsigned shape = 0; shape < FIELD_SHAPES; shape++) {
-    struct field field = {0, (uint8_t)(8 >> shape / 2), shape % 2};
+    struct field field = sc_shaped(0, shape);
     if (!fits(from, width, field.width) || !fits(to, width, field.width)) continue;
     sc_put(bytes, field, from);
     for (uint32_t i = 0, count = find(bytes, field.width, offsets); i < count; i++) {

@@ -44,13 +44,9 @@ void sc_apply(const struct edit *edit) {
   work.size = (uint32_t)(size - removed + added);
 }
 
-static struct field shaped(uint32_t offset, uint32_t shape) {
-  return (struct field){offset, (uint8_t)(8 >> shape / 2), shape % 2};
-}
-
 struct field sc_field(uint32_t number) {
   uint32_t first = turned(number / FIELD_SHAPES);
-  struct field field = shaped(sc_position(number / FIELD_SHAPES), number % FIELD_SHAPES);
+  struct field field = sc_shaped(sc_position(number / FIELD_SHAPES), number % FIELD_SHAPES);
   uint32_t last = first + field.width - 1;
   bool whole =
       last < sc_position_count() && area->order.positions[last] == field.offset + field.width - 1;
@@ -96,7 +92,7 @@ void sc_scramble(bool extremes) {
   for (uint64_t left = 1u << sc_random(3); left--;) {
     uint32_t offset = anywhere ? (uint32_t)sc_random(sc_min(work.size, SC_SEED_BYTES - 8))
                                : sc_position((uint32_t)sc_random(SC_POSITIONS));
-    struct field field = shaped(offset, sc_random(2) ? 6 : 2 + (uint32_t)sc_random(4));
+    struct field field = sc_shaped(offset, sc_random(2) ? 6 : 2 + (uint32_t)sc_random(4));
     uint64_t how = sc_random(extremes ? 12 : 4);
     if (anywhere && !sc_random(8)) {
       change_length();

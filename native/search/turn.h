@@ -36,6 +36,10 @@ struct field {
   bool big_endian;
 };
 
+static inline struct field sc_shaped(uint32_t offset, uint32_t shape) {
+  return (struct field){offset, (uint8_t)(8 >> shape / 2), shape % 2};
+}
+
 struct sc_work {
   uint32_t size;    // of `input`
   bool is_suspect;  // the input is worth a check if it passes the focus

@@ -8,8 +8,6 @@ SC_EXPORT extern struct sc_tracer SC_TRACER;
 void sc_record(enum sc_use use, uint8_t width, uint64_t a, uint64_t b, uint8_t labels);
 void sc_record_call(uintptr_t from, uintptr_t to, uint8_t labels);
 
-#define SC_CALLER ((uintptr_t)__builtin_return_address(0))
-
 // Up to `limit` bytes of each. Text ends with its NUL.
 void sc_record_memory(const void *left, const void *right, size_t limit, bool text, uint8_t labels);
 

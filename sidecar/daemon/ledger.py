@@ -46,12 +46,9 @@ class Ledger:
 
     def record(self, witness: Witness, checked: Checked) -> dict[str, list[Crash]]:
         """Returns the crashes by bug."""
-        by_fault: defaultdict[int, list[Crash]] = defaultdict(list)
-        for crash in checked.crashes:
-            by_fault[id(crash.fault)].append(crash)
         by_bug: defaultdict[str, list[Crash]] = defaultdict(list)
         with self._database.transaction():
-            for crashes in by_fault.values():
+            for crashes in checked.by_fault():
                 if self.writer.admits(crashes[0].fault):
                     by_bug[self.writer.record(witness, crashes)] += crashes
                 elif not self._database.count("unfiled", len(crashes)):

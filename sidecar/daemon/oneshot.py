@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from sidecar.checking.checker import Checker, name_builds, stock_asan
 from sidecar.checking.workers import Job, Pool, Result
 from sidecar.daemon.ledger import Ledger
+from sidecar.daemon.roster import with_gear
 from sidecar.model.build import Build, Style, Target
 from sidecar.model.campaign import Campaign
 from sidecar.model.settings import Settings
@@ -139,9 +140,10 @@ class OneShot:
             raise result.error
         for witness, checked in result.findings:
             self._book(witness, checked)
-        if switch := result.job.checker.recipe.switch:
-            record = self._progress.builds()[result.job.checker.build.name]
-            self._progress.put_build(replace(record, **switch.gear._asdict()))
+        if (checker := result.job.checker).build.light:
+            self._progress.put_build(
+                with_gear(self._progress.builds()[checker.build.name], checker)
+            )
 
     def _book(self, witness: Witness, checked: Checked) -> None:
         outcome = self._outcome

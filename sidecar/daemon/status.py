@@ -54,6 +54,10 @@ def read_status(database: Database, campaign: Campaign) -> Json:
         }
         for record in records
     ]
+    if fleet:
+        fleet |= {key: counters.get(key, 0) for key in ("skipped", "lent")}
+        if pid is None:
+            fleet |= {"connected": False, "worker_jobs": 0}
     status: Json = {
         "running": pid is not None,
         "pid": pid or None,
@@ -75,10 +79,7 @@ def read_status(database: Database, campaign: Campaign) -> Json:
         "fuzzers": list(_fuzzers(campaign, taps, records, target, live.get("fuzzers"))),
         "builds": builds,
         "directed": directed,
-        "fleet": fleet
-        and fleet
-        | {key: counters.get(key, 0) for key in ("skipped", "lent")}
-        | ({} if pid is not None else {"connected": False, "worker_jobs": 0}),
+        "fleet": fleet,
     }
     status["warnings"] = [*_warnings(status), *live.get("warnings", ())]
     if directed and (warning := directed.pop("warning")):

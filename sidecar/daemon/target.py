@@ -13,8 +13,7 @@ from sidecar.store.database import Database
 
 
 def target_of(fields: dict[str, object] | None) -> Target | None:
-    """From its JSON."""
-    return Target(**{**fields, "args": tuple(fields["args"])}) if fields else None  # type: ignore[arg-type]
+    return Target.of(fields) if fields else None
 
 
 def stored_target(database: Database) -> Target | None:

@@ -53,9 +53,7 @@ class Agenda:
         self._open = list(map(set, targets))
         self._open_blocks: set[int] = set().union(*self._open)
         self._pushed: set[int] = set()  # the first few blocks by which each target was reached
-        self._sharing: defaultdict[int, list[set[int]]] = defaultdict(
-            list
-        )  # the targets in a block
+        self._sharing: defaultdict[int, list[set[int]]] = defaultdict(list)  # targets by block
         for own in self._open:
             for block in own:
                 self._sharing[block].append(own)

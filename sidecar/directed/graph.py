@@ -55,14 +55,12 @@ class Graph:
             self._before[callee].append(block)
             self._calling_functions[callee].add(self.function_of[block])
 
-    def add_call(self, site: int, callee_address: int) -> int:
-        """An indirect one that a run made. Returns the callee's entry, or 0 for a library's."""
-        callee = self._at.get(callee_address, 0)
-        if callee:
+    def add_call(self, site: int, callee_address: int) -> None:
+        """An indirect one that a run made. One into a library without blocks adds nothing."""
+        if callee := self._at.get(callee_address):
             self._link(self.block_around(site), callee)
             self.indirect_callees.add(callee)
             self.growth += 1
-        return callee
 
     def needed_callees(self, block: int) -> set[int]:
         """The indirectly called functions that `block` lies in or below."""

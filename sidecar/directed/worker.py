@@ -104,7 +104,7 @@ class Worker:
             state = {"version": version, "turns": {}, "targets": targets}
         self._targets = state["targets"]
         blocks = [own for _, own in self._targets]
-        self._explorer = explorer = Explorer(tracer, self._taint, blocks, state["turns"])
+        self._explorer = Explorer(tracer, self._taint, blocks, state["turns"])
         told_at = saved_at = 0.0
         try:
             while not self._stopping.is_set():
@@ -114,13 +114,14 @@ class Worker:
                     self._tell()
                 if time.monotonic() > saved_at + _SAVE_SECONDS:
                     saved_at = time.monotonic()
-                    self._save(state | {"turns": state["turns"] | explorer.agenda.turns()})
+                    self._save(state)
         finally:
             self._tell()
-            self._save(state | {"turns": state["turns"] | explorer.agenda.turns()})
+            self._save(state)
 
     def _save(self, state: dict[str, Any]) -> None:
-        self._database.set_fact("directed_state", state)
+        turns = state["turns"] | self._explorer.agenda.turns()
+        self._database.set_fact("directed_state", state | {"turns": turns})
 
     def _choose_targets(self, tracer: Tracer) -> list[tuple[dict[str, Any], list[int]]]:
         settings = self._settings
@@ -227,7 +228,7 @@ def main() -> int:
     """What went wrong is its standard output."""
     orders = json.loads(sys.stdin.buffer.readline())
     settings, stopping, cancel = Settings(**orders["settings"]), threading.Event(), Cancel()
-    target = Target(**orders["target"] | {"args": tuple(orders["target"]["args"])})
+    target = Target.of(orders["target"])
     threading.Thread(target=_await_end, args=(stopping, cancel), daemon=True).start()
     try:
         with (

@@ -3,6 +3,7 @@
 import functools
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import xxhash
@@ -48,10 +49,9 @@ def inspect_binary(given: Path, *, reuse: bool = True, flag: str = "-w") -> Buil
     style = Style.HARNESS if harness and reuse else Style.MAIN
     if loops:
         style = Style.LOOP if reuse else Style.MAIN
-    light = "__sidecar_light_v1" in symbols
-    return Build(
+    build = Build(
         path=path,
-        name="light" if light else next(iter(sanitizers), "plain"),
+        name="",
         sanitizers=sanitizers,
         fingerprint=xxhash.xxh3_64_hexdigest(elf.content),
         stamp=stamp,
@@ -66,8 +66,9 @@ def inspect_binary(given: Path, *, reuse: bool = True, flag: str = "-w") -> Buil
         debug_info=elf.has_debug_info,
         shared_input=driver is Driver.OWN and _takes_shared_input(elf),
         libraries=elf.libraries,
-        light=light,
+        light="__sidecar_light_v1" in symbols,
     )
+    return replace(build, name=build.kind)
 
 
 @functools.lru_cache(maxsize=64)

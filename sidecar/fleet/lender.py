@@ -74,9 +74,7 @@ class Lender:
             runner = self._runners[checker]
             total.add(checker.examiner.check(rest, runner, leaks=batch.leaks, slice_ms=_SLICE_MS))
         index = {id(each): number for number, each in enumerate(inputs)}
-        by_fault: dict[int, list[Crash]] = {}
-        for crash in total.crashes:
-            by_fault.setdefault(id(crash.fault), []).append(crash)
+        by_fault = total.by_fault()
         return Outcome.model_construct(
             ticket=batch.ticket,
             done=total.done,
@@ -84,10 +82,10 @@ class Lender:
             timeout=checker.recipe.settings.timeout,
             memory=checker.recipe.settings.memory,
             cpu_seconds=total.cpu_seconds,
-            faults=[self._fault_for(batch.box, checker, same) for same in by_fault.values()],
+            faults=[self._fault_for(batch.box, checker, same) for same in by_fault],
             crashes=[
                 (index[id(crash.input)], number, crash.verified)
-                for number, same in enumerate(by_fault.values())
+                for number, same in enumerate(by_fault)
                 for crash in same
             ],
             stalls=[(index[id(stall.input)], stall.kind, stall.report) for stall in total.stalls],

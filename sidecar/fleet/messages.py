@@ -3,7 +3,7 @@ never a command, a program or a path to write to. Whatever arrives is checked an
 
 import re
 from dataclasses import replace
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 import msgpack
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
@@ -70,7 +70,7 @@ def _checked_fault(fault: Fault) -> Fault:
     keys = (*filter(None, words), *signature.also)
     if (
         report.kind != kinds.as_word(report.kind)
-        or report.sanitizer not in ("asan", "lsan", "msan", "ubsan")
+        or report.sanitizer not in get_args(_Sanitizer)
         or not 0 <= (signature.line or 0) < 1 << 31
         or len(fault.history) > MAX_BATCH_INPUTS
         or fault.severity not in SEVERITIES

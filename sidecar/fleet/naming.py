@@ -8,7 +8,7 @@ import re
 
 from sidecar.fleet.broker import Broker
 from sidecar.model.crash import Signature
-from sidecar.store.identity import keys_of, usual_id
+from sidecar.store.identity import is_other_code, keys_of, usual_id
 
 _VALUE = re.compile(r"(?P<id>[0-9a-f]{10})(?P<has_text>\+?)")
 
@@ -20,9 +20,7 @@ def agree_on_id(broker: Broker, campaign: str, signature: Signature) -> str:
     def first_fit() -> str | None:
         for (_, key), value in zip(keys, broker.bug_ids(campaign, names, None), strict=True):
             found = _VALUE.fullmatch(value or "")
-            # Where both places are known by their text, other code has moved into that line.
-            differs = found and found["has_text"] and mark and key != signature.by_text
-            if found and not differs:
+            if found and not is_other_code(signature, key, has_text=bool(found["has_text"])):
                 return found["id"]
         return None
 

@@ -3,6 +3,7 @@
 import enum
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 INPUT_MARK = "@@"
 
@@ -32,6 +33,11 @@ class Target:
     implicit_file: bool = False  # the program opens `input_name` without being told
     plain: str | None = None  # the fuzzed binary
     directory: str | None = None  # the fuzzer's working directory
+
+    @classmethod
+    def of(cls, fields: dict[str, Any]) -> "Target":
+        """From its JSON."""
+        return replace(cls(**fields), args=tuple(fields["args"]))
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,12 @@ def keys_of(signature: Signature) -> Iterator[tuple[str, str]]:
     return itertools.product(families, keys)
 
 
+def is_other_code(signature: Signature, key: str, *, has_text: bool) -> bool:
+    """Of a bug filed under `key`. Where both places are known by their text and only the position
+    fits, other code has moved into that line."""
+    return bool(has_text and signature.by_text and key != signature.by_text)
+
+
 def usual_id(signature: Signature, attempt: int = 0) -> str:
     seed = f"{signature.family} {signature.by_text or signature.by_position} {attempt}"
     return xxhash.xxh3_64_hexdigest(seed.encode())[:_ID_DIGITS]
@@ -43,9 +49,7 @@ class Identities:
             row = self._execute(
                 "SELECT bug, has_text FROM signatures WHERE family = ? AND key = ?", (family, key)
             ).fetchone()
-            # Where both places are known by their text, other code has moved into that line.
-            texts_differ = row and row[1] and signature.by_text and key != signature.by_text
-            if row and (ignore_text or not texts_differ):
+            if row and (ignore_text or not is_other_code(signature, key, has_text=row[1])):
                 return family, row[0]
         return signature.family, None
 

@@ -13,6 +13,7 @@ class Flavour:
 
     flags: tuple[str, ...] = ()
     steers = False  # it needs the tracing of comparisons
+    needs_bridges = False  # to libraries that are not instrumented
 
     def require(self, compiler: str, call: Invocation) -> None:
         """Raises SetupError if the compiler cannot make this build."""
@@ -22,9 +23,16 @@ class Flavour:
 
     def link_flags(self, compiler: str, call: Invocation) -> list[str]:
         """They go before the user's."""
-        # afl-cc has a driver of its own.
-        tapped = call.links_libfuzzer and not os.path.basename(compiler).startswith("afl-")
-        return tap_link_flags() if tapped else []
+        return tap_link_flags() if _links_libfuzzer(compiler, call) else []
+
+
+def _is_afl_cc(compiler: str) -> bool:
+    return os.path.basename(compiler).startswith("afl-")
+
+
+def _links_libfuzzer(compiler: str, call: Invocation) -> bool:
+    """afl-cc has a driver of its own."""
+    return call.links_libfuzzer and not _is_afl_cc(compiler)
 
 
 def tap_link_flags() -> list[str]:
@@ -73,7 +81,7 @@ class _OwnRuntime(Flavour):
                 "else. Use SIDECAR_BUILD=asan there."
             )
         remedy = "Install clang-19, and unset SIDECAR_CC and SIDECAR_CXX."
-        if os.path.basename(compiler).startswith("afl-"):
+        if _is_afl_cc(compiler):
             remedy = "Set AFL_CC=clang-19 AFL_CXX=clang++-19 AFL_LLVM_INSTRUMENT=LLVMNATIVE."
         raise SetupError(
             f"A {self.name} build needs clang 16 or later, which {compiler} is not. {remedy}"
@@ -98,8 +106,8 @@ class _Light(_OwnRuntime):
 
     def link_flags(self, compiler: str, call: Invocation) -> list[str]:
         flags = super().link_flags(compiler, call)
-        if call.links_libfuzzer and (tap := Flavour().link_flags(compiler, call)):
-            flags += (*tap, *_whole(self._libfuzzer(compiler)), "-lstdc++", "-lm")
+        if _links_libfuzzer(compiler, call):
+            flags += (*tap_link_flags(), *_whole(self._libfuzzer(compiler)), "-lstdc++", "-lm")
         return flags
 
     @staticmethod
@@ -140,6 +148,7 @@ class _Trace(_OwnRuntime):
 
 class _Taint(_Trace):
     name, runtime = "taint", files.TAINT
+    needs_bridges = True
     wrapped = tuple(
         f"__dfsw_{function}"
         for function in ("memcpy", "memmove", "memset", "bcmp", "calloc", "read", "pread", "fgets")

@@ -97,7 +97,7 @@ def _run(cxx: bool) -> int:
             command = command_for(compiler, call, flavour)
         elif call.has_inputs and not call.is_probe:
             command = command_for(compiler, call, flavour)
-        if flavour is FLAVOURS["taint"] and call.has_inputs and call.links_program:
+        if flavour.needs_bridges and call.has_inputs and call.links_program:
             from sidecar.toolchain.bridges import link_with_bridges
 
             return link_with_bridges(command)

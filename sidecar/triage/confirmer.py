@@ -6,8 +6,8 @@ from dataclasses import replace
 from sidecar.model.crash import Crash, Fault
 from sidecar.model.errors import BuildError
 from sidecar.model.work import Input, Runner
-from sidecar.triage import kinds
 from sidecar.triage.examiner import Checked, Examiner
+from sidecar.triage.sightings import is_fatal
 
 _MAX_REMEMBERED = 1 << 14
 _UNCONFIRMED = (
@@ -53,8 +53,7 @@ class Confirmer:
             self._doubts[key] = doubts + 1
             return False
         for shown in self._check(crash.input, stock, runner, plain):
-            report = shown.fault.report
-            if report.stated_file is None and report.kind != kinds.LEAK:
+            if is_fatal(shown.fault.report):
                 self._verdicts[key] = shown.fault
                 return True
         self._doubts[key] = doubts + 1

@@ -32,6 +32,12 @@ class Checked:
     crashes: list[Crash] = field(default_factory=list)
     stalls: list[Stall] = field(default_factory=list)
 
+    def by_fault(self) -> list[list[Crash]]:
+        groups: dict[int, list[Crash]] = {}
+        for crash in self.crashes:
+            groups.setdefault(id(crash.fault), []).append(crash)
+        return list(groups.values())
+
     def add(self, later: "Checked") -> None:
         self.done += later.done
         self.cpu_seconds += later.cpu_seconds

@@ -22,6 +22,10 @@ _ESSENCE = re.compile(
 Key = tuple[str, str, str | None, str]
 
 
+def is_fatal(report: Report) -> bool:
+    return report.stated_file is None and report.kind != kinds.LEAK
+
+
 @dataclass(frozen=True)
 class Sighting:
     report: Report
@@ -42,7 +46,7 @@ class Sighting:
 
     @property
     def is_fatal(self) -> bool:
-        return self.report.stated_file is None and self.report.kind != kinds.LEAK
+        return is_fatal(self.report)
 
     @property
     def is_at_our_buffer(self) -> bool:
