@@ -107,7 +107,8 @@ def test_killing_a_worker_and_the_broker_ends_with_the_bugs_of_a_local_run(
     hold.touch()
     words = ("sidecar", "worker", "--broker", server.url, *builds, "--jobs", 1, "--timeout", 60000)
     for box in boxes:
-        join(box, server, *builds, "--cpu", 0.5)
+        own_hold = {"HOLD": str(box.folder / "hold")}
+        join(box, server, *builds, "--cpu", 0.5, "--timeout", 60000, env=own_hold)
     stuck = shell.start(*words, env={"HOLD": str(hold), "RUN_LOG": "/dev/null"})
     first.wait_for_status(lambda now: now["fleet"]["worker_jobs"] == 1)
     feed(programs, first, range(60, 90))
@@ -127,18 +128,21 @@ def test_killing_a_worker_and_the_broker_ends_with_the_bugs_of_a_local_run(
     assert "heap-buffer-overflow" in first.sidecar("repro", "out", bug["id"], status=1).stdout
 
     other.send_signal(signal.SIGSTOP)  # so that batches are out when the broker goes
+    (second.folder / "hold").touch()  # and so that nothing is told to a broker that will forget it
     feed(programs, second, range(300, 700))
     wait_for(lambda: any(map(server.client.xlen, server.client.keys("sidecar:batches:*"))))
     server.kill()
     other.send_signal(signal.SIGCONT)
+    (second.folder / "hold").unlink()
     assert not settled(second, 400)["lost"]
     second.wait_for_status(lambda now: "checks alone" in "".join(now["warnings"]))
 
     server.start()
     for box in boxes:
         box.wait_for_status(lambda now: now["fleet"]["worker_jobs"] and not now["warnings"])
+    wait_for(lambda: sum(map(server.client.scard, server.client.keys("*:checked:*"))) >= 2 * 400)
     feed(programs, first, range(1024), "more")
-    assert settled(first, 1024)["fleet"]["skipped"] > 400  # which the other caught up on
+    assert settled(first, 1024)["fleet"]["skipped"] >= 2 * 400  # which the other caught up on
     assert ids_of(first.bugs()) | ids_of(second.bugs()) == local
     wait_for(lambda: ids_of(shell.json("bugs", "--broker", server.url)) == local)
     assert other.stop() == 0

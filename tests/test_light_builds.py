@@ -36,7 +36,7 @@ def test_alone_it_gives_kinds_places_and_the_ids_of_stock_asan(programs, shell):
 
 def test_it_takes_the_volume_and_stock_asan_writes_the_reports(programs, shell):
     builds = (programs.build("faults.c", kind, *OWN_MAIN) for kind in ("light", "asan"))
-    shell.files("seeds", b"seed", b"L")
+    shell.files("seeds", b"seed", b"L", b"E")
     fuzzer = afl_fuzz(programs.build("faults.c", "afl", "-DLOOP"), "-E", 20000, args=())
     shell.sidecar("run", *with_builds(*builds), "--check", "all", "--", *fuzzer)
     status, bugs = shell.json("status", "out"), {bug["function"]: bug for bug in shell.bugs()}
@@ -45,8 +45,9 @@ def test_it_takes_the_volume_and_stock_asan_writes_the_reports(programs, shell):
     assert light["mode"] in ("shadow", "tokens", "tree") and stock["mode"] is None
     assert f"light runs in {light['mode']} mode" in shell.sidecar("status", "out").stdout
     assert bugs["lose"]["sanitizer"] == "lsan"
-    assert bugs["overflow"]["builds"] == ["asan"] and bugs["overflow"]["count"] > 5
-    assert "AddressSanitizer" in shell.sidecar("bugs", "out", bugs["overflow"]["id"]).stdout
+    # Not `overflow`, which the fuzzer may first meet through an input that fails only after others.
+    assert bugs["peek"]["builds"] == ["asan"] and bugs["peek"]["count"] > 5
+    assert "AddressSanitizer" in shell.sidecar("bugs", "out", bugs["peek"]["id"]).stdout
 
 
 def test_what_stock_asan_does_not_confirm_is_kept_with_a_note(programs, shell):

@@ -167,11 +167,13 @@ def test_runs_share_one_daemon_which_ends_with_the_last(shell, quiet, programs):
     refusal = shell.refuses("run", *other, *afl_fuzz(programs.build("quiet.c", "afl"), "-S", "x"))
     assert f"pid {pid}" in refusal and "other builds" in refusal
 
+    # Before they stop, as a run that a signal cuts short may leave a pattern of its own.
+    status = shell.wait_for_status(lambda now: all(f["executions"] > 3000 for f in now["fuzzers"]))
+    assert status["patterns"] <= 6  # both fuzzers took the same paths
     assert first.stop() == 0
     assert shell.daemon_pid() == pid
     assert second.stop() == 0
     assert shell.daemon_pid() is None
-    assert shell.status()["patterns"] <= 6  # both fuzzers took the same paths
 
 
 def test_the_fuzzer_outlives_a_killed_daemon_and_run_starts_another(shell, quiet):
