@@ -1,7 +1,9 @@
 """Unmodified sanitizer builds of each compiler and style, under the shim."""
 
+import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from support.checking import LIBFUZZER, OWN_MAIN, Bench, findings
@@ -225,3 +227,13 @@ def test_a_build_with_an_odd_path_is_symbolized(programs, tmp_path):
     shutil.copy(programs.build("faults.c", "asan"), path)
     with Bench(path, folder, ("@@",)) as bench:
         assert bench.found(b"H") == [(0, *OVERFLOW)]
+
+
+def test_the_memory_for_a_large_input_is_given_back_and_can_be_used_again(harness):
+    def shared_mb():
+        return int(re.search(r"RssShmem:\s*(\d+)", Path("/proc/self/status").read_text())[1]) >> 10
+
+    before = shared_mb()
+    for _ in range(2):
+        assert harness.found(bytes(20 << 20), b"H") == [(1, *OVERFLOW)]
+        assert shared_mb() < before + 6

@@ -62,11 +62,19 @@ def test_check_all_owes_everything():
 
 
 def test_a_full_spare_queue_sheds_its_highest_ranks():
-    queue, large = SpareQueue(), bytes(1 << 20)
+    queue, large = SpareQueue(), bytes(128 << 10)
     queue.add([(9, Input(large, "high"))] * 100)
     queue.add([(2, Input(large, "low"))] * 10)
     assert queue.shed == 110 - len(queue) > 0
     assert [each.source for _, each in queue.take(10)] == ["low"] * 10
+
+
+def test_large_inputs_crowd_a_spare_queue_and_leave_it_in_small_batches():
+    queue = SpareQueue()
+    queue.add([(2, Input(bytes(1 << 20), "f"))] * 7)
+    assert queue.is_crowded
+    assert [len(queue.take(100)) for _ in range(5)] == [2, 2, 2, 1, 0]
+    assert not queue.is_crowded and not queue.shed
 
 
 def test_appetite_grows_on_an_idle_machine_and_vanishes_on_a_full_one():

@@ -17,7 +17,7 @@ from sidecar.execution import room
 from sidecar.model.crash import Crash
 from sidecar.model.errors import BuildError, Cancelled
 from sidecar.model.settings import Settings
-from sidecar.model.work import MAX_BATCH_INPUTS, Input, Lane
+from sidecar.model.work import FULL_BATCH_BYTES, MAX_BATCH_INPUTS, Input, Lane
 from sidecar.selection.budget import Allowance, IdleMeter, usable_cores
 from sidecar.selection.policy import OLDEST_EVERY, SAMPLE_CLASS, Appetite, next_ids, next_lane
 from sidecar.store.database import Database
@@ -25,8 +25,6 @@ from sidecar.store.owed import OwedLog
 
 if TYPE_CHECKING:
     from sidecar.fleet.exchange import Exchange
-
-_BATCH_BYTES = 16 << 20
 
 log = structlog.get_logger()
 
@@ -73,7 +71,7 @@ class Dispatcher:
         self._metered_at, self._spare_seconds = now, 0
         # By the build that has least left, so that a slow one does not starve a fast one.
         takers = (s for s in self._roster if s.is_working and not self._roster.relief_for(s))
-        queued = [len(s.spare) * s.seconds_each for s in takers]
+        queued = [math.inf if s.spare.is_crowded else len(s.spare) * s.seconds_each for s in takers]
         return appetite.adjusted(
             has_idle_cpu=self._spare_cores > 0, queued_seconds=min(queued, default=9)
         )
@@ -182,7 +180,7 @@ class Dispatcher:
         in_order = hurry or self._log_is_full or not station.record.has_run_clean
         newest = not in_order and station.jobs % OLDEST_EVERY > 0
         ids = next_ids(taken, held[lane], size, newest=newest)
-        inputs = self._owed.read(ids, _BATCH_BYTES)
+        inputs = self._owed.read(ids, FULL_BATCH_BYTES)
         if len(inputs) == waiting[lane]:
             station.emptied_at[lane] = now
         leaks = self.settings.leaks == "all" or lane is Lane.SAVED

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import structlog
 
+from sidecar.bindings import heap
 from sidecar.checking.checker import Checker, inspect_builds
 from sidecar.checking.workers import Pool
 from sidecar.daemon.director import Director
@@ -139,6 +140,7 @@ class Daemon:
             _Every(2, self._tell_fleet),
             _Every(5, self._count_untapped),
             _Every(5, self._outlets.tell_systemd),
+            _Every(10, heap.give_back),
         ]
         self._untapped = 0
 

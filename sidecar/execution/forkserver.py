@@ -16,10 +16,18 @@ from pathlib import Path
 from sidecar.bindings import shim
 from sidecar.execution import process
 from sidecar.model.errors import Cancelled
-from sidecar.model.work import MAX_BATCH_INPUTS, MAX_INPUT_BYTES, Ending, Failure, Ran
+from sidecar.model.work import (
+    FULL_BATCH_BYTES,
+    MAX_BATCH_INPUTS,
+    MAX_INPUT_BYTES,
+    Ending,
+    Failure,
+    Ran,
+)
 
 _STDERR_TAIL = 16 << 10
 _MAX_REPORT = 256 << 10
+_KEPT_BYTES = 2 * FULL_BATCH_BYTES  # of the memory that it shares, between batches
 # A runtime that cannot lay out its memory may fault in its own signal handler without end.
 _FAULT_LOOP = b"DEADLYSIGNAL\n"
 
@@ -123,6 +131,8 @@ class Forkserver:
         except OSError:
             raise self._gone() from None
         self._await_byte(None)
+        if start + ends[-1] > _KEPT_BYTES:
+            self._memory.madvise(mmap.MADV_REMOVE, _KEPT_BYTES)
 
         done = min(max(self._shared.done, 1), count)
         events = self._shared.events[: min(self._shared.event_count, MAX_BATCH_INPUTS)]

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 
 MAX_INPUT_BYTES = 64 << 20
 MAX_BATCH_INPUTS = 4096
+FULL_BATCH_BYTES = 2 << 20  # a job takes no further input once it has this much
 
 
 class Status(enum.IntEnum):

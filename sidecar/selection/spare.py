@@ -3,11 +3,11 @@
 from collections import defaultdict, deque
 from collections.abc import Iterable
 
-from sidecar.model.work import Input
+from sidecar.model.work import FULL_BATCH_BYTES, Input
 from sidecar.selection.policy import TIMEOUT_CLASS
 
 _MAX_INPUTS = 50_000
-_MAX_BYTES = 24 << 20
+_MAX_BYTES = 8 << 20
 _MAX_TIMEOUTS = 4
 
 
@@ -20,6 +20,11 @@ class SpareQueue:
 
     def __len__(self) -> int:
         return self._count
+
+    @property
+    def is_crowded(self) -> bool:
+        """Large inputs fill it long before they make much work."""
+        return self._bytes > _MAX_BYTES // 2
 
     def add(self, work: Iterable[tuple[int, Input]]) -> None:
         for kind, each in work:
@@ -39,13 +44,19 @@ class SpareQueue:
         self.shed += 1
 
     def take(self, count: int) -> list[tuple[int, Input]]:
+        """One batch, of at most `count` inputs."""
         taken: list[tuple[int, Input]] = []
+        size = 0
         for kind in sorted(self._classes):
             queue = self._classes[kind]
-            taken += [(kind, queue.popleft()) for _ in range(min(len(queue), count - len(taken)))]
+            while queue and len(taken) < count and size < FULL_BATCH_BYTES:
+                taken.append((kind, each := queue.popleft()))
+                size += len(each.data)
         self._count -= len(taken)
-        self._bytes -= sum(len(each.data) for _, each in taken)
+        self._bytes -= size
         return taken
 
     def clear(self) -> None:
-        self.shed += len(self.take(self._count))
+        self.shed += self._count
+        self._classes.clear()
+        self._count = self._bytes = 0
