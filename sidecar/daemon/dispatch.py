@@ -57,9 +57,12 @@ class Dispatcher:
             self._pool.running or self._results or (self.exchange and self.exchange.parcels)
         )
 
+    def _spare_takers(self) -> list[Station]:
+        return [s for s in self._roster if s.is_working and not self._roster.relief_for(s)]
+
     def offer_spare(self, work: Sequence[tuple[int, Input]]) -> None:
-        for station in self._roster:
-            if work and station.is_working and not self._roster.relief_for(station):
+        if work:
+            for station in self._spare_takers():
                 station.spare.add(work)
 
     def adjust(self, appetite: Appetite) -> Appetite:
@@ -70,7 +73,7 @@ class Dispatcher:
         )
         self._metered_at, self._spare_seconds = now, 0
         # By the build that has least left, so that a slow one does not starve a fast one.
-        takers = (s for s in self._roster if s.is_working and not self._roster.relief_for(s))
+        takers = self._spare_takers()
         queued = [math.inf if s.spare.is_crowded else len(s.spare) * s.seconds_each for s in takers]
         return appetite.adjusted(
             has_idle_cpu=self._spare_cores > 0, queued_seconds=min(queued, default=9)
