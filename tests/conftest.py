@@ -1,5 +1,6 @@
 import contextlib
 import os
+import signal
 
 import pytest
 from hypothesis import settings
@@ -19,6 +20,9 @@ for _name in list(os.environ):
     if _name.startswith("AFL_") or _name.endswith("SAN_OPTIONS"):
         del os.environ[_name]
 
+# A suite that runs in the background inherits an ignored SIGINT, and would hand that on.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
 
 @pytest.fixture(scope="session")
 def programs(tmp_path_factory):
@@ -27,8 +31,7 @@ def programs(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def suite(tmp_path_factory):
-    with contextlib.closing(Suite(tmp_path_factory.mktemp("causes"))) as suite:
-        yield suite
+    return Suite(tmp_path_factory.mktemp("causes"))
 
 
 @pytest.fixture

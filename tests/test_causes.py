@@ -8,13 +8,6 @@ from support.causes import COMPILERS, PROGRAMS, check, label
 CASES = [(name, each) for name in PROGRAMS for each in COMPILERS if PROGRAMS[name].builds(each)]
 
 
-@pytest.fixture(scope="module", autouse=True)
-def _work_ahead(request, suite):
-    for item in request.session.items:
-        if item.originalname == test_each_cause_is_one_bug.__name__:
-            suite.start(item.callspec.params["name"], item.callspec.params["compiler"])
-
-
 def bugs_by_cause(suite, name, compiler):
     """A bug is matched with its cause by nothing but the inputs that reached it."""
     program, found = PROGRAMS[name], suite.found(name, compiler)

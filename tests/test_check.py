@@ -95,9 +95,8 @@ def test_a_hang_and_a_suppressed_bug_exit_0(shell, programs):
 def test_a_check_that_is_ended_leaves_no_process(shell, programs, how):
     shell.files("inputs", b"d", b"z")
     build = shutil.copy(programs.build("unruly.c", "asan-only", *OWN_MAIN), shell.folder)
-    # A suite that runs in the background inherits an ignored SIGINT.
-    command = ("env", "--default-signal=INT", "sidecar")
-    check = shell.start(*command, "check", "-o", "out", "-w", build, "--timeout", 100_000, "inputs")
+    command = ("sidecar", "check", "-o", "out", "-w", build, "--timeout", 100_000, "inputs")
+    check = shell.start(*command)
     wait_for(lambda: len(processes_of(build)) >= 3, "the server, its child and the daemon")
     assert check.stop(getattr(signal, how)) in (130, -signal.SIGKILL)
     wait_for(lambda: not processes_of(build), "the target's processes to end", seconds=20)

@@ -41,8 +41,6 @@ places = st.integers(0, 1 << 20)
 def texts(suite, tmp_path_factory):
     """What the runtimes of clang and gcc print for one input of each cause."""
     cases = [(name, compiler) for name in NAMES for compiler in ("clang-19", "gcc")]
-    for case in cases:
-        suite.start(*case)
     printed = []
     for name, compiler in cases:
         for build in suite.builds(name, compiler):

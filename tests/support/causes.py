@@ -19,7 +19,6 @@ import os
 import re
 import shutil
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -155,12 +154,15 @@ def check(builds, inputs, out, *, reuse=False):
 
 
 class Suite:
-    """Builds and checks each program once for the whole run, ahead of the tests that ask."""
+    """Builds and checks each program once for the whole run.
+
+    Not ahead in a thread: pytest changes the environment between tests, and a process that is
+    started at that moment fails with EFAULT.
+    """
 
     def __init__(self, folder):
         self._folder = folder
-        self._pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
-        self.start = functools.cache(functools.partial(self._pool.submit, self._run))
+        self._once = functools.cache(self._run)
 
     def _run(self, name, compiler):
         program, folder = PROGRAMS[name], self._folder / name / compiler
@@ -168,10 +170,7 @@ class Suite:
         return builds, check(builds, program.inputs, folder / "out") if builds else []
 
     def builds(self, name, compiler):
-        return self.start(name, compiler).result()[0]
+        return self._once(name, compiler)[0]
 
     def found(self, name, compiler):
-        return self.start(name, compiler).result()[1]
-
-    def close(self):
-        self._pool.shutdown(cancel_futures=True)
+        return self._once(name, compiler)[1]
