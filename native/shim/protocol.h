@@ -51,7 +51,6 @@ struct sc_setup {
   uint32_t late_start;    // call `initialize` in each child, as it starts threads
   uint32_t background;    // take only CPU time that nobody else wants
   uint32_t keep_stderr;   // else it goes to /dev/null once the server is ready
-  uint32_t stock_fork;    // fork(), with the runtimes' at-fork handlers, and not _Fork()
   uint32_t search_fd;     // the search's memory, for a trace or taint build; else 0
   char input_path[1024];  // empty: standard input, which is a file
 };

@@ -130,7 +130,7 @@ static bool run_batch(void) {
     if (sc_shim.setup.style != SC_STYLE_HARNESS) sc_deliver(next);
     // The runtimes' at-fork handlers cost more than most runs. They take the allocator's locks,
     // which is needed only if another thread might hold one.
-    pid_t child = threaded || sc_shim.setup.stock_fork ? fork() : _Fork();
+    pid_t child = threaded ? fork() : _Fork();
     if (child < 0) sc_exit(126);
     if (!child) {
       become_child(server);
