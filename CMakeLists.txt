@@ -37,9 +37,7 @@ add_library(sidecar-drain MODULE native/drain/drain.c native/drain/seen.c)
 add_library(sidecar-shim MODULE
   native/shim/bad_call.c native/shim/batch.c native/shim/child.c native/shim/entry.c
   native/shim/fatal.c native/shim/leak_scan.c native/shim/runtime.c native/shim/server.c
-  native/shim/watch.c
-  native/search/depends.c native/search/edits.c native/search/mutate.c native/search/push.c
-  native/search/search.c native/search/solve.c)
+  native/shim/watch.c)
 # The sanitizers' fast unwinder has to get through the shim's frames.
 target_compile_options(sidecar-shim PRIVATE -fno-omit-frame-pointer)
 
@@ -51,6 +49,11 @@ foreach(part build_tools harness_main libfuzzer_wrap)
 endforeach()
 
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  add_library(sidecar-search MODULE
+    native/search/depends.c native/search/edits.c native/search/mutate.c native/search/push.c
+    native/search/search.c native/search/solve.c)
+  install(TARGETS sidecar-search DESTINATION sidecar/_files)
+
   add_library(sidecar-light STATIC
     native/light/checks.c native/light/globals.c native/light/heap.c native/light/interface.c
     native/light/libc_calls.c native/light/libc_io.c native/light/malloc.c native/light/ranges.c

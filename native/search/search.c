@@ -1,6 +1,4 @@
 // Steps the order's task, and keeps the inputs that were worth it.
-#include "search/search.h"
-
 #include <dlfcn.h>
 #include <link.h>
 #include <string.h>
@@ -9,6 +7,7 @@
 #include <unistd.h>
 
 #include "search/turn.h"
+#include "shim/source.h"
 
 #define MAX_FAILURES 8  // in one turn; each costs a child, and perhaps a timeout
 #define QUOTED(name) #name
@@ -17,7 +16,7 @@
 struct sc_area *sc_area;
 static struct sc_tracer *tracer;
 
-void sc_search_attach(int area_fd) {
+static void attach(int area_fd) {
   tracer = dlsym(RTLD_DEFAULT, NAME_OF(SC_TRACER));
   void *memory = mmap(NULL, sizeof *area, PROT_READ | PROT_WRITE, MAP_SHARED, area_fd, 0);
   close(area_fd);
@@ -26,8 +25,6 @@ void sc_search_attach(int area_fd) {
   tracer->load_address = _r_debug.r_map->l_addr;
   tracer->trace = &area->trace;
 }
-
-bool sc_is_searching(void) { return area; }
 
 static bool tell(const void *data, size_t size) {
   size_t used = area->answer.found_bytes;
@@ -74,7 +71,7 @@ static bool conclude(void) {
   return was_under_way;
 }
 
-void sc_search_failed(bool crashed) {
+static void failed(bool crashed) {
   if (!conclude()) return;
   keep(crashed ? SC_FOUND_SUSPECT | SC_FOUND_CRASH : 0);
   // Its blocks are still wanted, from an input that can be a seed.
@@ -100,7 +97,7 @@ static void restore_held_bytes(void) {
   }
 }
 
-bool sc_search_advance(void) {
+static bool advance(void) {
   static bool (*const tasks[])(void) = {
       [SC_TASK_DESCRIBE] = describe, [SC_TASK_RUN] = run_seed,   [SC_TASK_TAINT] = sc_taint,
       [SC_TASK_INFER] = sc_infer,    [SC_TASK_SOLVE] = sc_solve, [SC_TASK_PUSH] = sc_push,
@@ -122,20 +119,23 @@ bool sc_search_advance(void) {
   return true;
 }
 
-const uint8_t *sc_search_input(size_t *size) {
+static const uint8_t *input(uint32_t index, size_t *size) {
+  (void)index;
   area->answer.under_way |= area->answer.ready;
   area->answer.ready = false;
   *size = sc_min(work.size, SC_SEED_BYTES);
   return area->input;
 }
 
-void sc_search_copied(const uint8_t *data, size_t size) {
-  if (area && tracer->label) tracer->label(data, size, 0);
+static void copied(const uint8_t *data, size_t size) {
+  if (tracer->label) tracer->label(data, size, 0);
 }
 
-void sc_search_written(int fd) {
+static void written(int fd) {
   struct stat about;
-  if (!area || !tracer->label || fstat(fd, &about)) return;
+  if (!tracer->label || fstat(fd, &about)) return;
   tracer->input_device = about.st_dev;
   tracer->input_inode = about.st_ino;
 }
+
+SC_EXPORT const struct sc_source sidecar_source = {attach, advance, input, copied, written, failed};

@@ -1,5 +1,6 @@
 // A batch's inputs and events, as the server and its children both use them.
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -12,14 +13,26 @@ void sc_exit(int status) {
   for (;;) syscall(SYS_exit_group, status);
 }
 
-const uint8_t *sc_input(uint32_t index, size_t *size) {
-  if (sc_is_searching()) return sc_search_input(size);
+static const uint8_t *batch_input(uint32_t index, size_t *size) {
   const uint32_t *ends = sc_shim.shared->ends;
   index %= SC_BATCH_INPUTS;
   size_t end = sc_min(ends[index], SC_INPUT_BYTES);
   size_t start = index ? sc_min(ends[index - 1], end) : 0;
   *size = end - start;
   return sc_shim.inputs + start;
+}
+
+struct sc_source sc_source = {.input = batch_input};
+
+void sc_load_source(void) {
+  if (!*sc_shim.setup.source_path) return;
+  void *library = dlopen(sc_shim.setup.source_path, RTLD_NOW);
+  const struct sc_source *source = library ? dlsym(library, "sidecar_source") : NULL;
+  if (!source) {
+    dprintf(STDERR_FILENO, "sidecar: %s. Install fuzz-sidecar again.\n", dlerror());
+    sc_exit(126);
+  }
+  sc_source = *source;
 }
 
 // Not O_TRUNC: ext4 writes a file to disk at once when it was truncated to nothing and refilled.
@@ -29,7 +42,7 @@ static bool fill(int fd, const uint8_t *data, size_t size) {
     if (written <= 0) return false;
     done += (size_t)written;
   }
-  sc_search_written(fd);
+  if (sc_source.written) sc_source.written(fd);
   return !syscall(SYS_ftruncate, fd, size);
 }
 
@@ -43,7 +56,7 @@ static bool fill_path(const char *path, const uint8_t *data, size_t size) {
 
 void sc_deliver(uint32_t index) {
   size_t size;
-  const uint8_t *data = sc_input(index, &size);
+  const uint8_t *data = sc_source.input(index, &size);
   const char *path = sc_shim.setup.input_path;
   bool delivered;
   if (*path) {
@@ -74,7 +87,7 @@ void sc_add_event(struct sc_event event) {
 }
 
 bool sc_may_start(uint32_t index) {
-  if (sc_is_searching() && !sc_search_advance()) return false;
+  if (sc_source.advance && !sc_source.advance()) return false;
   return index < sc_shim.request.count && sc_coarse_ms() < sc_shim.slice_end_ms &&
          sc_shim.shared->report_start < SC_REPORT_BYTES - REPORT_RESERVE;
 }

@@ -96,13 +96,13 @@ __attribute__((noinline)) static void run_one(uint32_t index) {
   int (*harness)(const uint8_t *, size_t) =
       (int (*)(const uint8_t *, size_t))sc_in_executable(sc_shim.setup.harness);
   size_t size;
-  const uint8_t *input = sc_input(index, &size);
+  const uint8_t *input = sc_source.input(index, &size);
   // Exactly the input's size, so that a read past its end is caught.
   uint8_t *copy = malloc(size ? size : 1);
   if (!copy) sc_exit(0);
   memcpy(copy, input, size);
   sc_runtime_define(copy, size);
-  sc_search_copied(copy, size);
+  if (sc_source.copied) sc_source.copied(copy, size);
   if (!size) sc_runtime_forbid(copy, 1);
   sc_runtime_define_arguments(2);
   harness(copy, size);

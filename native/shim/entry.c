@@ -64,8 +64,7 @@ static bool connect_to_daemon(void) {
   sc_shim.shared = (struct sc_shared *)base;
   sc_shim.inputs = base + sizeof(struct sc_shared);
   sc_shim.setup = sc_shim.shared->setup;
-  if (sc_shim.setup.search_fd)
-    sc_shim.search_memory = take_descriptor((int)sc_shim.setup.search_fd);
+  if (sc_shim.setup.source_fd) sc_shim.source_fd = take_descriptor((int)sc_shim.setup.source_fd);
   return true;
 }
 
@@ -86,6 +85,7 @@ static int shim_main(int argc, char **argv, char **environment) {
 SC_EXPORT int __libc_start_main(main_function *main, int argc, char **argv, void (*init)(void),
                                 void (*fini)(void), void (*loader_fini)(void), void *stack_end) {
   if (connect_to_daemon()) {
+    sc_load_source();
     sc_runtime_find();
     sc_child_prepare();
     real_main = main;

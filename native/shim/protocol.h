@@ -47,12 +47,14 @@ struct sc_setup {
   uint64_t afl_connected;                                   // and of afl-cc's flag
   uint64_t table_starts[SC_TABLES], table_ends[SC_TABLES];  // and of the runtime's stack depots
   uint32_t style;
-  uint32_t deferred;      // fork at __AFL_INIT, not before main
-  uint32_t late_start;    // call `initialize` in each child, as it starts threads
-  uint32_t background;    // take only CPU time that nobody else wants
-  uint32_t keep_stderr;   // else it goes to /dev/null once the server is ready
-  uint32_t search_fd;     // the search's memory, for a trace or taint build; else 0
-  char input_path[1024];  // empty: standard input, which is a file
+  uint32_t deferred;       // fork at __AFL_INIT, not before main
+  uint32_t late_start;     // call `initialize` in each child, as it starts threads
+  uint32_t background;     // take only CPU time that nobody else wants
+  uint32_t keep_stderr;    // else it goes to /dev/null once the server is ready
+  uint32_t nice;           // the server's, for setpriority; 0 leaves it alone
+  uint32_t source_fd;      // a descriptor for the source library, or 0
+  char input_path[1024];   // empty: standard input, which is a file
+  char source_path[1024];  // a library that makes the inputs (source.h); empty: the batch
 };
 
 struct sc_request {

@@ -39,8 +39,7 @@ static void write_file(const char *path, const char *text, size_t size) {
 // Priorities compare only within a session's scheduling group, so background work gets a session of
 // its own from the daemon, and lowers that group too.
 static void step_back(void) {
-  // The search is a fuzzer like any other, and keeps to a share of its own.
-  if (!sc_shim.setup.search_fd) setpriority(PRIO_PROCESS, 0, sc_shim.setup.background ? 19 : 10);
+  if (sc_shim.setup.nice) setpriority(PRIO_PROCESS, 0, (int)sc_shim.setup.nice);
   if (sc_shim.setup.background) {
     write_file("/proc/self/autogroup", "19", 2);
     sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0});
@@ -91,8 +90,8 @@ static uint32_t account_for(struct sc_watched watched) {
   uint32_t current = (uint32_t)sc_min(sc_max(shared->current, first), sc_shim.request.count);
   uint32_t position = sc_report_position();
   shared->cpu_us += watched.cpu_us;
-  if (sc_is_searching() && watched.ending != SC_RETURNED) {
-    sc_search_failed(watched.ending == SC_SIGNALLED);
+  if (sc_source.failed && watched.ending != SC_RETURNED) {
+    sc_source.failed(watched.ending == SC_SIGNALLED);
   }
   shared->warmup_ms = (uint32_t)sc_min(shared->warmup_ms, watched.warmup_ms);
   if (current == sc_shim.request.count || (shared->retired && current > first)) return current;
@@ -123,7 +122,7 @@ static bool run_batch(void) {
   pid_t server = getpid();
   uint64_t began_us = sc_clock_us(CLOCK_THREAD_CPUTIME_ID);
   uint32_t next = shared->done = 0;
-  if (sc_is_searching() && !sc_search_advance()) return false;
+  if (sc_source.advance && !sc_source.advance()) return false;
   do {
     shared->current = sc_shim.first_input = next;
     shared->retired = false;
@@ -151,7 +150,7 @@ void sc_serve(void) {
   step_back();
   contain();
   sc_spare_helpers();
-  if (sc_shim.setup.search_fd) sc_search_attach(sc_shim.search_memory);
+  if (sc_source.attach) sc_source.attach(sc_shim.source_fd);
   sc_shim.shared->threads = count_threads();
   threaded = sc_shim.shared->threads > 1;
   prctl(PR_SET_PDEATHSIG, 0);  // from here on we outlive the daemon long enough to clean up

@@ -8,8 +8,8 @@
 #include <dlfcn.h>
 #include <sys/types.h>
 
-#include "search/search.h"
 #include "shim/protocol.h"
+#include "shim/source.h"
 
 // The function that one of the shim's hides.
 #define NEXT(function)                                                     \
@@ -25,7 +25,7 @@ struct sc_shim {
   // Private copies, safe from the children.
   struct sc_setup setup;
   struct sc_request request;
-  int control, reports, standard_input, search_memory;
+  int control, reports, standard_input, source_fd;
   uint64_t slice_end_ms;
   uint32_t first_input;  // of the current child
   int argc;
@@ -58,7 +58,8 @@ _Noreturn void sc_run_harness(void);
 void sc_next_input(void);  // ends the current input; leaves the process if it is to be the last
 
 // batch.c
-const uint8_t *sc_input(uint32_t index, size_t *size);
+extern struct sc_source sc_source;
+void sc_load_source(void);
 void sc_deliver(uint32_t index);  // to the input file or standard input
 uint32_t sc_report_position(void);
 void sc_add_event(struct sc_event event);
