@@ -30,8 +30,9 @@ class Setup(Structure):
         ("initialize", c_uint64),
         *((field, c_uint64) for field in RUNTIME_SYMBOLS),
         *((field, c_uint64 * TABLES) for field in ("table_starts", "table_ends")),
-        *words("style deferred late_start background keep_stderr stock_fork search_fd"),
+        *words("style deferred late_start background keep_stderr nice source_fd"),
         ("input_path", c_char * 1024),
+        ("source_path", c_char * 1024),
     ]
 
 
