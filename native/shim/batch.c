@@ -1,17 +1,13 @@
-// A batch's inputs and events, as the server and its children both use them.
+#include "shim/batch.h"
+
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "shim/shim.h"
+#include "shim/state.h"
 
-// Kept free for the input that is about to start.
-#define REPORT_RESERVE (1u << 20)
-
-void sc_exit(int status) {
-  for (;;) syscall(SYS_exit_group, status);
-}
+#define REPORT_RESERVE (1u << 20)  // kept free for the input that is about to start
 
 static const uint8_t *batch_input(uint32_t index, size_t *size) {
   const uint32_t *ends = sc_shim.shared->ends;
@@ -19,7 +15,7 @@ static const uint8_t *batch_input(uint32_t index, size_t *size) {
   size_t end = sc_min(ends[index], SC_INPUT_BYTES);
   size_t start = index ? sc_min(ends[index - 1], end) : 0;
   *size = end - start;
-  return sc_shim.inputs + start;
+  return (const uint8_t *)(sc_shim.shared + 1) + start;
 }
 
 struct sc_source sc_source = {.input = batch_input};
@@ -46,28 +42,21 @@ static bool fill(int fd, const uint8_t *data, size_t size) {
   return !syscall(SYS_ftruncate, fd, size);
 }
 
-static bool fill_path(const char *path, const uint8_t *data, size_t size) {
-  int fd = (int)syscall(SYS_openat, AT_FDCWD, path, O_WRONLY | O_CREAT | O_NOFOLLOW, 0600);
-  if (fd < 0) return false;
-  bool filled = fill(fd, data, size);
-  syscall(SYS_close, fd);
-  return filled;
-}
-
 void sc_deliver(uint32_t index) {
   size_t size;
   const uint8_t *data = sc_source.input(index, &size);
   const char *path = sc_shim.setup.input_path;
-  bool delivered;
-  if (*path) {
+  int fd = sc_shim.standard_input;
+  if (!*path && fill(fd, data, size) && !syscall(SYS_lseek, fd, 0, SEEK_SET)) return;
+  for (int tries = 0; *path && tries < 2; tries++) {
     // The last run may have left something unwritable there.
-    delivered = fill_path(path, data, size) ||
-                (!syscall(SYS_unlinkat, AT_FDCWD, path, 0) && fill_path(path, data, size));
-  } else {
-    int fd = sc_shim.standard_input;
-    delivered = fill(fd, data, size) && !syscall(SYS_lseek, fd, 0, SEEK_SET);
+    if (tries && syscall(SYS_unlinkat, AT_FDCWD, path, 0)) break;
+    fd = (int)syscall(SYS_openat, AT_FDCWD, path, O_WRONLY | O_CREAT | O_NOFOLLOW, 0600);
+    if (fd < 0) continue;
+    bool filled = fill(fd, data, size);
+    syscall(SYS_close, fd);
+    if (filled) return;
   }
-  if (delivered) return;
   // Half an input must not count as checked. The server tries again in a child's place, and its
   // own failure is the daemon's to handle.
   sc_shim.shared->retired = true;

@@ -1,18 +1,22 @@
-// A forked child: runs inputs, notes the reports that each one causes, and leaves quickly.
+#include "shim/child.h"
+
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "shim/shim.h"
+#include "shim/batch.h"
+#include "shim/runtime.h"
+#include "shim/state.h"
 
 static pid_t own_pid;  // not that of any process which the target forks
 static size_t allocated_before;
 
+static size_t allocated(void) { return sc_runtime.allocated ? sc_runtime.allocated() : 0; }
 bool sc_in_child(void) { return own_pid != 0; }
 
-// The runtime's own check at exit is turned off.
+// Checks for leaks and exits. The runtime's own check at exit is turned off.
 static void leave(int status, void *unused) {
   (void)unused;
   if (getpid() == own_pid && sc_shim.request.leaks) sc_runtime_report_leaks();
@@ -48,16 +52,7 @@ void sc_child_start(void) {
     *(int *)sc_in_executable(sc_shim.setup.afl_connected) = 1;
   }
   if (!sc_shim.request.thorough && !sc_shim.request.leaks) on_exit(leave_early, NULL);
-  if (sc_shim.request.leaks) allocated_before = sc_runtime_allocated();
-}
-
-// A leak check costs hundreds of runs, and an input that frees all it allocates needs none.
-static bool leaked(void) {
-  if (!sc_shim.request.leaks) return false;
-  if (sc_runtime_allocated() == allocated_before) return false;
-  bool found = sc_runtime_report_leaks();
-  allocated_before = sc_runtime_allocated();
-  return found;
+  if (sc_shim.request.leaks) allocated_before = allocated();
 }
 
 void sc_next_input(void) {
@@ -65,8 +60,12 @@ void sc_next_input(void) {
   struct sc_shared *shared = sc_shim.shared;
   static uint32_t finished;
   uint32_t input = sc_shim.first_input + finished++;
-  // A leak would be reported again at every later check, so its child retires.
-  bool retire = leaked();
+  // A leak check costs hundreds of runs, and an input that frees all it allocates needs none.
+  bool retire = false;
+  if (sc_shim.request.leaks && allocated() != allocated_before) {
+    retire = sc_runtime_report_leaks();  // every later check would report the same leak
+    allocated_before = allocated();
+  }
   uint32_t position = sc_report_position();
   if (position != shared->report_start) {
     sc_add_event((struct sc_event){.input = input,
@@ -85,26 +84,24 @@ void sc_next_input(void) {
 
 void sc_call_initialize(void) {
   if (!sc_shim.setup.initialize) return;
-  int (*initialize)(int *, char ***) =
-      (int (*)(int *, char ***))sc_in_executable(sc_shim.setup.initialize);
-  sc_runtime_define_arguments(2);
+  int (*initialize)(int *, char ***) = sc_in_executable(sc_shim.setup.initialize);
+  if (sc_runtime.unpoison_param) sc_runtime.unpoison_param(2);
   initialize(&sc_shim.argc, &sc_shim.argv);
 }
 
 // Not inlined, so that no pointer to the input outlives the call and hides a leak.
 __attribute__((noinline)) static void run_one(uint32_t index) {
-  int (*harness)(const uint8_t *, size_t) =
-      (int (*)(const uint8_t *, size_t))sc_in_executable(sc_shim.setup.harness);
+  int (*harness)(const uint8_t *, size_t) = sc_in_executable(sc_shim.setup.harness);
   size_t size;
   const uint8_t *input = sc_source.input(index, &size);
   // Exactly the input's size, so that a read past its end is caught.
   uint8_t *copy = malloc(size ? size : 1);
   if (!copy) sc_exit(0);
   memcpy(copy, input, size);
-  sc_runtime_define(copy, size);
+  if (sc_runtime.unpoison) sc_runtime.unpoison(copy, size);
   if (sc_source.copied) sc_source.copied(copy, size);
-  if (!size) sc_runtime_forbid(copy, 1);
-  sc_runtime_define_arguments(2);
+  if (!size && sc_runtime.poison) sc_runtime.poison(copy, 1);
+  if (sc_runtime.unpoison_param) sc_runtime.unpoison_param(2);
   harness(copy, size);
   free(copy);
 }

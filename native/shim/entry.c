@@ -1,72 +1,20 @@
-// The libc functions that the shim stands in for, to get control inside an unmodified program.
-#include <dlfcn.h>
+// Replaces some libc functions, to get control inside an unmodified program.
 #include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
-#include <sys/socket.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
-#include "shim/shim.h"
+#include "shim/batch.h"
+#include "shim/child.h"
+#include "shim/runtime.h"
+#include "shim/server.h"
+#include "shim/state.h"
 
 #define AFL_HELLO_FD 199
 
 typedef int main_function(int, char **, char **);
 
-struct sc_shim sc_shim;
 static main_function *real_main;
-
-// Out of the way of programs that count on low descriptors being free.
-static int move_high(int fd) {
-  struct rlimit limit = {0};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  int moved = fcntl(fd, F_DUPFD_CLOEXEC, (int)sc_min(limit.rlim_cur * 3 / 4, 900));
-  if (moved < 0) sc_exit(126);
-  return moved;
-}
-
-static int take_descriptor(int fd) {
-  int moved = move_high(fd);
-  syscall(SYS_close, fd);
-  return moved;
-}
-
-static int next_number(char **text) { return (int)strtol(*text, text, 10); }
-
-// The target's own children are to run without the shim, which is first in LD_PRELOAD.
-static void hide_from_children(void) {
-  const char *preload = getenv("LD_PRELOAD"), *others = preload ? strchr(preload, ':') : NULL;
-  others ? setenv("LD_PRELOAD", others + 1, 1) : unsetenv("LD_PRELOAD");
-  unsetenv("SIDECAR_SHIM");
-}
-
-static bool connect_to_daemon(void) {
-  char *text = getenv("SIDECAR_SHIM");
-  if (!text) return false;
-  prctl(PR_SET_PDEATHSIG, SIGKILL);  // until the server watches the control socket
-  sc_shim.control = take_descriptor(next_number(&text));
-  char none;  // a daemon that died before that call sends no signal
-  if (!syscall(SYS_recvfrom, sc_shim.control, &none, 1, MSG_DONTWAIT, NULL, NULL)) sc_exit(0);
-  int memory = take_descriptor(next_number(&text));
-  sc_shim.reports = take_descriptor(next_number(&text));
-  sc_shim.standard_input = move_high(STDIN_FILENO);
-  hide_from_children();
-
-  uint8_t *base = mmap(NULL, sizeof(struct sc_shared) + SC_INPUT_BYTES, PROT_READ | PROT_WRITE,
-                       MAP_SHARED, memory, 0);
-  if (base == MAP_FAILED) sc_exit(126);
-  syscall(SYS_close, memory);
-  sc_shim.shared = (struct sc_shared *)base;
-  sc_shim.inputs = base + sizeof(struct sc_shared);
-  sc_shim.setup = sc_shim.shared->setup;
-  if (sc_shim.setup.source_fd) sc_shim.source_fd = take_descriptor((int)sc_shim.setup.source_fd);
-  return true;
-}
 
 static int shim_main(int argc, char **argv, char **environment) {
   sc_shim.argc = argc;
@@ -78,13 +26,13 @@ static int shim_main(int argc, char **argv, char **environment) {
     sc_run_harness();
   }
   if (!sc_shim.setup.deferred) sc_serve();
-  sc_runtime_define_arguments(3);
+  if (sc_runtime.unpoison_param) sc_runtime.unpoison_param(3);
   return real_main(argc, argv, environment);
 }
 
 SC_EXPORT int __libc_start_main(main_function *main, int argc, char **argv, void (*init)(void),
                                 void (*fini)(void), void (*loader_fini)(void), void *stack_end) {
-  if (connect_to_daemon()) {
+  if (sc_connect()) {
     sc_load_source();
     sc_runtime_find();
     sc_child_prepare();

@@ -1,34 +1,42 @@
-// The sanitizer runtimes' public interface, found by name since any of it may be absent.
-#include <dlfcn.h>
+#include "shim/runtime.h"
+
 #include <link.h>
-#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "shim/shim.h"
+#include "shim/state.h"
 
-#define FIND(member, library, name) (*(void **)&runtime.member = dlsym(library, name))
-#define FIND_ANYWHERE(member, name) \
-  (*(void **)&runtime.member =      \
-       sc_shim.setup.member ? sc_in_executable(sc_shim.setup.member) : dlsym(RTLD_DEFAULT, name))
+#define MAX_SEGMENTS 40
 
-static struct {
-  void (*set_report_fd)(void *);
-  void (*set_gcc_ubsan_report_fd)(void *);
-  void (*disable_checks)(void), (*enable_checks)(void);
-  void (*unpoison)(const volatile void *, size_t);
-  void (*unpoison_param)(size_t);
-  void (*poison)(const volatile void *, size_t);
-  size_t (*allocated_bytes)(void);
-  int (*leak_check)(void);
-  void (*ubsan_handler)(void *);
-} runtime;
+struct sc_runtime sc_runtime;
 
 void *sc_in_executable(uint64_t address) { return (void *)(_r_debug.r_map->l_addr + address); }
 
-// gcc's UBSan starts at its first report, and then closes the descriptor that it was given and goes
-// back to standard error. So its first report is one of ours, which nobody sees.
-static void start_ubsan(void) {
+static void *find(uint64_t address, const char *name) {
+  return address ? sc_in_executable(address) : dlsym(RTLD_DEFAULT, name);
+}
+
+void sc_runtime_find(void) {
+  const struct sc_setup *setup = &sc_shim.setup;
+  sc_runtime = (struct sc_runtime){
+      .set_report_fd = find(setup->set_report_fd, "__sanitizer_set_report_fd"),
+      .disable_checks = find(0, "__msan_scoped_disable_interceptor_checks"),
+      .enable_checks = find(0, "__msan_scoped_enable_interceptor_checks"),
+      .unpoison = find(0, "__msan_unpoison"),
+      .unpoison_param = find(0, "__msan_unpoison_param"),
+      .poison = find(setup->poison, "__asan_poison_memory_region"),
+      .allocated = find(setup->allocated_bytes, "__sanitizer_get_current_allocated_bytes"),
+      .leak_check = find(setup->leak_check, "__lsan_do_recoverable_leak_check"),
+  };
+  // gcc links ASan and UBSan as two libraries, each with a report file of its own.
+  void *gcc_ubsan = dlopen("libubsan.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  if (gcc_ubsan) sc_runtime.set_ubsan_report_fd = dlsym(gcc_ubsan, "__sanitizer_set_report_fd");
+  void (*ubsan_handler)(void *) = find(setup->ubsan_handler, "__ubsan_handle_nonnull_arg");
+  dlerror();
+  if (!ubsan_handler) return;
+
+  // gcc's UBSan starts at its first report, and then closes the descriptor that it was given and
+  // goes back to standard error. So its first report is one of ours, which nobody sees.
   static struct {
     struct {
       const char *file;
@@ -38,66 +46,69 @@ static void start_ubsan(void) {
   } null_argument = {.place = {"sidecar", 1, 1}};
   int saved = dup(STDERR_FILENO);
   dup2(STDOUT_FILENO, STDERR_FILENO);
-  runtime.ubsan_handler(&null_argument);
+  ubsan_handler(&null_argument);
   dup2(saved, STDERR_FILENO);
   syscall(SYS_close, saved);
 }
 
-void sc_runtime_find(void) {
-  FIND_ANYWHERE(set_report_fd, "__sanitizer_set_report_fd");
-  FIND(disable_checks, RTLD_DEFAULT, "__msan_scoped_disable_interceptor_checks");
-  FIND(enable_checks, RTLD_DEFAULT, "__msan_scoped_enable_interceptor_checks");
-  FIND(unpoison, RTLD_DEFAULT, "__msan_unpoison");
-  FIND(unpoison_param, RTLD_DEFAULT, "__msan_unpoison_param");
-  FIND_ANYWHERE(poison, "__asan_poison_memory_region");
-  FIND_ANYWHERE(allocated_bytes, "__sanitizer_get_current_allocated_bytes");
-  FIND_ANYWHERE(leak_check, "__lsan_do_recoverable_leak_check");
-  // gcc links ASan and UBSan as two libraries, each with a report file of its own.
-  void *gcc_ubsan = dlopen("libubsan.so.1", RTLD_LAZY | RTLD_NOLOAD);
-  if (gcc_ubsan) FIND(set_gcc_ubsan_report_fd, gcc_ubsan, "__sanitizer_set_report_fd");
-  FIND_ANYWHERE(ubsan_handler, "__ubsan_handle_nonnull_arg");
-  dlerror();
-  if (runtime.ubsan_handler) start_ubsan();
-}
-
-// The runtime ties the descriptor to a pid, so each new process has to do this.
 void sc_runtime_redirect_reports(void) {
   void *fd = (void *)(intptr_t)sc_shim.reports;
-  if (runtime.set_report_fd) runtime.set_report_fd(fd);
-  if (runtime.set_gcc_ubsan_report_fd) runtime.set_gcc_ubsan_report_fd(fd);
+  if (sc_runtime.set_report_fd) sc_runtime.set_report_fd(fd);
+  if (sc_runtime.set_ubsan_report_fd) sc_runtime.set_ubsan_report_fd(fd);
 }
 
-void sc_runtime_check_libc_calls(bool check) {
-  if (runtime.enable_checks) (check ? runtime.enable_checks : runtime.disable_checks)();
+typedef int visitor(struct dl_phdr_info *, size_t, void *);
+struct visit {
+  visitor *function;
+  void *data;
+};
+static bool checking_leaks;
+
+// Cuts the runtime's own tables out of the segments that a leak check scans. They hold no pointers,
+// and their 8 MB of untouched pages would be most of what the check costs.
+static int hide_tables(struct dl_phdr_info *module, size_t size, void *data) {
+  const struct visit *visit = data;
+  size_t count = module->dlpi_phnum;
+  if (*module->dlpi_name || count + SC_TABLES > MAX_SEGMENTS) {
+    return visit->function(module, size, visit->data);
+  }
+  ElfW(Phdr) segments[MAX_SEGMENTS];
+  for (size_t i = 0; i < count; i++) segments[i] = module->dlpi_phdr[i];
+  for (size_t table = 0; table < SC_TABLES; table++) {
+    uint64_t start = sc_shim.setup.table_starts[table], end = sc_shim.setup.table_ends[table];
+    for (size_t i = 0; start < end && i < count; i++) {
+      uint64_t segment_end = segments[i].p_vaddr + segments[i].p_memsz;
+      if (segments[i].p_type != PT_LOAD || start <= segments[i].p_vaddr || end > segment_end)
+        continue;
+      segments[count] = segments[i];
+      segments[count].p_vaddr = end;
+      segments[count++].p_memsz = segment_end - end;
+      segments[i].p_memsz = start - segments[i].p_vaddr;
+      break;
+    }
+  }
+  struct dl_phdr_info changed = *module;
+  changed.dlpi_phdr = segments;
+  changed.dlpi_phnum = (ElfW(Half))count;
+  return visit->function(&changed, size, visit->data);
 }
 
-void sc_runtime_define(const void *data, size_t size) {
-  if (runtime.unpoison) runtime.unpoison(data, size);
+SC_EXPORT int dl_iterate_phdr(visitor *function, void *data) {
+  if (!checking_leaks) return NEXT(dl_iterate_phdr)(function, data);
+  return NEXT(dl_iterate_phdr)(hide_tables, &(struct visit){function, data});
 }
 
-void sc_runtime_define_arguments(size_t count) {
-  if (runtime.unpoison_param) runtime.unpoison_param(count);
-}
-
-void sc_runtime_forbid(const void *data, size_t size) {
-  if (runtime.poison) runtime.poison(data, size);
-}
-
-size_t sc_runtime_allocated(void) {
-  return runtime.allocated_bytes ? runtime.allocated_bytes() : 0;
-}
-
-// The check's own frames lie over the target's dead ones, whose pointers would count as live.
+// Zeroes the target's dead frames, whose pointers the leak check would count as live.
 __attribute__((noinline)) static void scrub_stack(void) {
   volatile uintptr_t words[2048];
   for (size_t i = 0; i < sizeof words / sizeof *words; i++) words[i] = 0;
 }
 
 bool sc_runtime_report_leaks(void) {
-  if (!runtime.leak_check) return false;
+  if (!sc_runtime.leak_check) return false;
   scrub_stack();
-  sc_narrow_leak_scan(true);
-  bool leaked = runtime.leak_check();
-  sc_narrow_leak_scan(false);
+  checking_leaks = true;
+  bool leaked = sc_runtime.leak_check();
+  checking_leaks = false;
   return leaked;
 }

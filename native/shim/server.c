@@ -1,4 +1,5 @@
-// The server's loop. protocol.h has the protocol.
+#include "shim/server.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -12,23 +13,18 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "shim/shim.h"
+#include "shim/batch.h"
+#include "shim/child.h"
+#include "shim/fatal.h"
+#include "shim/runtime.h"
+#include "shim/state.h"
+#include "shim/watch.h"
 
 #define MAX_FILE_BYTES (1u << 30)
 
 static int child_signals;
 static sigset_t target_mask;
 static struct sigaction target_on_child;
-static bool threaded;
-
-static uint32_t count_threads(void) {
-  uint32_t threads = 0;
-  DIR *tasks = opendir("/proc/self/task");
-  if (!tasks) return 1;
-  for (struct dirent *task; (task = readdir(tasks));) threads += task->d_name[0] != '.';
-  closedir(tasks);
-  return threads;
-}
 
 static void write_file(const char *path, const char *text, size_t size) {
   int fd = open(path, O_WRONLY | O_CLOEXEC);
@@ -36,81 +32,34 @@ static void write_file(const char *path, const char *text, size_t size) {
   syscall(SYS_close, fd);
 }
 
-// Priorities compare only within a session's scheduling group, so background work gets a session of
-// its own from the daemon, and lowers that group too.
-static void step_back(void) {
-  if (sc_shim.setup.nice) setpriority(PRIO_PROCESS, 0, (int)sc_shim.setup.nice);
-  if (sc_shim.setup.background) {
-    write_file("/proc/self/autogroup", "19", 2);
-    sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0});
-  }
-  // When memory runs out, the kernel is to take a check and not a fuzzer.
-  write_file("/proc/self/oom_score_adj", "1000", 4);
-}
-
-static void contain(void) {
-  // A limit of 1, unlike 0, also keeps the kernel from piping a core to a slow handler.
-  setrlimit(RLIMIT_CORE, &(struct rlimit){1, 1});
-  setrlimit(RLIMIT_FSIZE, &(struct rlimit){MAX_FILE_BYTES, MAX_FILE_BYTES});
-  signal(SIGXFSZ, SIG_IGN);
-  prctl(PR_SET_CHILD_SUBREAPER, 1);
-  if (!sc_shim.setup.keep_stderr) dup2(STDOUT_FILENO, STDERR_FILENO);
-
-  sigset_t only_child;
-  sigemptyset(&only_child);
-  sigaddset(&only_child, SIGCHLD);
-  sigprocmask(SIG_BLOCK, &only_child, &target_mask);
-  sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &target_on_child);
-  child_signals = signalfd(-1, &only_child, SFD_NONBLOCK | SFD_CLOEXEC);
-}
-
-static void exchange_with_daemon(void) {
-  char byte = 0;
-  if (syscall(SYS_sendto, sc_shim.control, &byte, 1, MSG_NOSIGNAL, NULL, 0) != 1) sc_quit(0);
-  long got;
-  while ((got = syscall(SYS_read, sc_shim.control, &byte, 1)) < 0 && errno == EINTR) continue;
-  if (got != 1) sc_quit(0);
-}
-
-static void become_child(pid_t server) {
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (getppid() != server) sc_exit(0);
-  setpgid(0, 0);
-  syscall(SYS_close, sc_shim.control);
-  syscall(SYS_close, child_signals);
-  sigaction(SIGCHLD, &target_on_child, NULL);
-  sigprocmask(SIG_SETMASK, &target_mask, NULL);
-  sc_child_start();
-}
-
-// Returns the first input that is still to run.
-static uint32_t account_for(struct sc_watched watched) {
+// Records how a child ended. Returns the first input that is still to run.
+static uint32_t record_outcome(struct sc_outcome outcome) {
   struct sc_shared *shared = sc_shim.shared;
   uint32_t first = sc_shim.first_input;
   uint32_t current = (uint32_t)sc_min(sc_max(shared->current, first), sc_shim.request.count);
   uint32_t position = sc_report_position();
-  shared->cpu_us += watched.cpu_us;
-  if (sc_source.failed && watched.ending != SC_RETURNED) {
-    sc_source.failed(watched.ending == SC_SIGNALLED);
+  shared->cpu_us += outcome.cpu_us;
+  if (sc_source.failed && outcome.ending != SC_RETURNED) {
+    sc_source.failed(outcome.ending == SC_SIGNALLED);
   }
-  shared->warmup_ms = (uint32_t)sc_min(shared->warmup_ms, watched.warmup_ms);
+  shared->warmup_ms = (uint32_t)sc_min(shared->warmup_ms, outcome.warmup_ms);
   if (current == sc_shim.request.count || (shared->retired && current > first)) return current;
 
-  if (watched.ending != SC_RETURNED || position != shared->report_start) {
+  if (outcome.ending != SC_RETURNED || position != shared->report_start) {
     sc_add_event((struct sc_event){.input = current,
                                    .first_input = first,
-                                   .ending = watched.ending,
-                                   .signal = (uint32_t)watched.signal,
+                                   .ending = outcome.ending,
+                                   .signal = (uint32_t)outcome.signal,
                                    .report_start = shared->report_start,
-                                   .report_end = watched.report_end,
+                                   .report_end = outcome.report_end,
                                    .stack_end = position});
   }
   shared->report_start = position;
   return current + 1;
 }
 
-// Returns true in a child.
-static bool run_batch(void) {
+// Forks children until the batch is over. Returns true in a child.
+static bool run_batch(bool threaded) {
   struct sc_shared *shared = sc_shim.shared;
   sc_shim.request = shared->request;
   sc_shim.slice_end_ms = sc_coarse_ms() + sc_shim.request.slice_ms;
@@ -132,10 +81,17 @@ static bool run_batch(void) {
     pid_t child = threaded ? fork() : _Fork();
     if (child < 0) sc_exit(126);
     if (!child) {
-      become_child(server);
+      prctl(PR_SET_PDEATHSIG, SIGKILL);
+      if (getppid() != server) sc_exit(0);
+      setpgid(0, 0);
+      syscall(SYS_close, sc_shim.control);
+      syscall(SYS_close, child_signals);
+      sigaction(SIGCHLD, &target_on_child, NULL);
+      sigprocmask(SIG_SETMASK, &target_mask, NULL);
+      sc_child_start();
       return true;
     }
-    next = account_for(sc_watch(child, child_signals));
+    next = record_outcome(sc_watch(child, child_signals));
   } while (sc_may_start(next));
   shared->done = next;
   shared->cpu_us += sc_clock_us(CLOCK_THREAD_CPUTIME_ID) - began_us;
@@ -143,19 +99,48 @@ static bool run_batch(void) {
 }
 
 void sc_serve(void) {
-  sc_runtime_check_libc_calls(false);
+  if (sc_runtime.disable_checks) sc_runtime.disable_checks();
   fflush(NULL);
   sc_catch_fatal_signals();
   sc_unwind_bad_calls();
-  step_back();
-  contain();
+
+  if (sc_shim.setup.nice) setpriority(PRIO_PROCESS, 0, (int)sc_shim.setup.nice);
+  if (sc_shim.setup.background) {
+    // Priorities compare only within a session's scheduling group, so background work gets a
+    // session of its own from the daemon, and lowers that group too.
+    write_file("/proc/self/autogroup", "19", 2);
+    sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0});
+  }
+  // When memory runs out, the kernel is to take a check and not a fuzzer.
+  write_file("/proc/self/oom_score_adj", "1000", 4);
+  // A limit of 1, unlike 0, also keeps the kernel from piping a core to a slow handler.
+  setrlimit(RLIMIT_CORE, &(struct rlimit){1, 1});
+  setrlimit(RLIMIT_FSIZE, &(struct rlimit){MAX_FILE_BYTES, MAX_FILE_BYTES});
+  signal(SIGXFSZ, SIG_IGN);
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  if (!sc_shim.setup.keep_stderr) dup2(STDOUT_FILENO, STDERR_FILENO);
+
+  sigset_t only_child;
+  sigemptyset(&only_child);
+  sigaddset(&only_child, SIGCHLD);
+  sigprocmask(SIG_BLOCK, &only_child, &target_mask);
+  sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &target_on_child);
+  child_signals = signalfd(-1, &only_child, SFD_NONBLOCK | SFD_CLOEXEC);
+
   sc_spare_helpers();
   if (sc_source.attach) sc_source.attach(sc_shim.source_fd);
-  sc_shim.shared->threads = count_threads();
-  threaded = sc_shim.shared->threads > 1;
+  DIR *tasks = opendir("/proc/self/task");
+  uint32_t threads = tasks ? 0 : 1;
+  for (struct dirent *task; tasks && (task = readdir(tasks));) threads += task->d_name[0] != '.';
+  if (tasks) closedir(tasks);
+  sc_shim.shared->threads = threads;
   prctl(PR_SET_PDEATHSIG, 0);  // from here on we outlive the daemon long enough to clean up
   do {
-    exchange_with_daemon();
-  } while (!run_batch());
-  sc_runtime_check_libc_calls(true);
+    char byte = 0;
+    if (syscall(SYS_sendto, sc_shim.control, &byte, 1, MSG_NOSIGNAL, NULL, 0) != 1) sc_quit();
+    long got;
+    while ((got = syscall(SYS_read, sc_shim.control, &byte, 1)) < 0 && errno == EINTR) continue;
+    if (got != 1) sc_quit();
+  } while (!run_batch(threads > 1));
+  if (sc_runtime.enable_checks) sc_runtime.enable_checks();
 }

@@ -1,0 +1,18 @@
+// Finds and calls the sanitizer runtimes' functions. Those that a build lacks are NULL.
+#pragma once
+
+#include "common/base.h"
+
+extern struct sc_runtime {
+  void (*set_report_fd)(void *), (*set_ubsan_report_fd)(void *);
+  void (*disable_checks)(void), (*enable_checks)(void);               // MSan's, of calls into libc
+  void (*unpoison)(const void *, size_t), (*unpoison_param)(size_t);  // MSan's
+  void (*poison)(const void *, size_t);                               // ASan's
+  size_t (*allocated)(void);
+  int (*leak_check)(void);
+} sc_runtime;
+
+void *sc_in_executable(uint64_t address);  // converts an address in its file to one in memory
+void sc_runtime_find(void);
+void sc_runtime_redirect_reports(void);  // in each new process: the runtime ties the file to a pid
+bool sc_runtime_report_leaks(void);      // returns whether there were any

@@ -1,0 +1,33 @@
+// The state that all of the shim's files share, and the connection to the daemon that fills it in.
+//
+// The shim is not instrumented, but the sanitizers intercept its calls into libc, and MSan would
+// take its stack buffers for uninitialised. So a child's I/O goes through syscall(), and the server
+// turns MSan's checks off.
+#pragma once
+
+#include <dlfcn.h>
+
+#include "shim/protocol.h"
+
+// The libc function that the shim's function of this name hides.
+#define NEXT(function)                                                     \
+  __extension__({                                                          \
+    static __typeof__(function) *next;                                     \
+    if (!next) next = (__typeof__(function) *)dlsym(RTLD_NEXT, #function); \
+    next;                                                                  \
+  })
+
+extern struct sc_shim {
+  struct sc_shared *shared;  // NULL in a process that the daemon did not start
+  // Private copies, safe from the children.
+  struct sc_setup setup;
+  struct sc_request request;
+  int control, reports, standard_input, source_fd;
+  uint64_t slice_end_ms;
+  uint32_t first_input;  // of the current child
+  int argc;
+  char **argv;
+} sc_shim;
+
+bool sc_connect(void);               // returns false if the daemon did not start this process
+_Noreturn void sc_exit(int status);  // runs no exit handlers
