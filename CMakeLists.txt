@@ -50,7 +50,7 @@ endforeach()
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   add_library(sidecar-search MODULE
     native/search/depends.c native/search/edits.c native/search/mutate.c native/search/push.c
-    native/search/search.c native/search/solve.c)
+    native/search/search.c native/search/solve.c native/search/turn.c)
   install(TARGETS sidecar-search DESTINATION sidecar/_files)
 
   add_library(sidecar-light STATIC

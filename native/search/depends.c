@@ -1,19 +1,14 @@
-// Which of the seed's bytes reach each probe.
+// Finds which of the seed's bytes reach each probe.
 #include <string.h>
 
-#include "search/turn.h"
+#include "search/mutate.h"
+#include "search/tasks.h"
 
 static uint32_t probe_count(void) { return (uint32_t)sc_min(area->order.probes, SC_PROBES); }
 static uint32_t unit(void) { return (uint32_t)sc_max(area->order.unit, 1); }
 
 static uint32_t unit_count(void) {
   return (uint32_t)sc_min((sc_seed_size() + (uint64_t)unit() - 1) / unit(), SC_UNITS);
-}
-
-static bool is_labelled(void) {
-  uint32_t labels = 0;
-  for (uint32_t i = 1; i < probe_count(); i++) labels |= area->trace.probes[i].labels;
-  return labels;
 }
 
 // There are eight labels, so one run settles eight units. Most of a long input reaches no probe,
@@ -28,7 +23,9 @@ bool sc_taint(void) {
     if (work.index % 64 == 0 && work.index + 16 < unit_count()) {
       trace->label_unit = 8 * unit();
       TRY();
-      if (!is_labelled()) {
+      uint32_t labels = 0;
+      for (uint32_t i = 1; i < probe_count(); i++) labels |= trace->probes[i].labels;
+      if (!labels) {
         work.index += 56;
         continue;
       }
@@ -42,13 +39,6 @@ bool sc_taint(void) {
   TASK_ENDS;
 }
 
-// A small change keeps the path more often, and a large one gets through masks and shifts.
-static void change_unit(uint32_t number, uint8_t bits) {
-  sc_from_seed();
-  uint64_t start = (uint64_t)number * unit();
-  for (uint64_t i = start; i < sc_min(start + unit(), work.size); i++) area->input[i] ^= bits;
-}
-
 bool sc_infer(void) {
   const struct sc_probe *probes = area->trace.probes;
   TASK_BEGINS;
@@ -57,7 +47,10 @@ bool sc_infer(void) {
   TRY();
   for (uint32_t i = 1; i < probe_count(); i++) work.digests[i] = probes[i].digest;
   for (work.index = 0; work.index < 2 * unit_count(); work.index++) {
-    change_unit(work.index / 2, work.index % 2 ? 0xfe : 0x01);
+    sc_from_seed();
+    // A small change keeps the path more often, and a large one gets through masks and shifts.
+    uint64_t start = (uint64_t)(work.index / 2) * unit(), end = sc_min(start + unit(), work.size);
+    for (uint64_t i = start; i < end; i++) area->input[i] ^= work.index % 2 ? 0xfe : 0x01;
     TRY();
     uint32_t number = work.index / 2 % SC_UNITS;
     for (uint32_t i = 1; i < probe_count(); i++) {

@@ -1,9 +1,10 @@
-// Operand substitution: where the seed holds one side of a comparison, write the other.
+#include "search/edits.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "search/turn.h"
+#include "search/mutate.h"
 
 #define MAX_MATCHES 12   // of one operand
 #define MAX_GROWTH 4096  // for a comparison that may be of the input's length
@@ -18,7 +19,7 @@ static void add(uint32_t offset, size_t removed, const void *bytes, size_t added
   work.edits[work.edit_count++] = edit;
 }
 
-// Where `bytes` stand in the seed: at the positions if there are any, else anywhere.
+// Finds `bytes` in the seed: at the positions if there are any, else anywhere.
 static uint32_t find(const void *bytes, size_t size, uint32_t offsets[MAX_MATCHES]) {
   uint32_t places = sc_position_count() ? sc_position_count() : sc_seed_size(), count = 0;
   for (uint32_t i = 0; size && i < places && count < MAX_MATCHES; i++) {
@@ -70,7 +71,7 @@ static void replace_number(uint64_t from, uint64_t to, uint8_t width) {
   }
 }
 
-// No label tells of the length, so any small difference may be of that.
+// Changes the input's length. That has no label, so any small difference may come from it.
 static void resize(int64_t change) {
   if (change > 0 && change <= MAX_GROWTH) add(sc_seed_size(), 0, NULL, (size_t)change);
   if (change < 0 && change > -(int64_t)sc_seed_size()) {

@@ -1,29 +1,14 @@
-// Makes the next input from the seed.
+#include "search/mutate.h"
+
 #include <string.h>
 
-#include "search/turn.h"
-
-uint32_t sc_seed_size(void) { return (uint32_t)sc_min(area->order.size, SC_SEED_BYTES); }
-
-uint32_t sc_position_count(void) {
-  return (uint32_t)sc_min(area->order.position_count, SC_POSITIONS);
-}
-
-// A task takes only so many positions, and each turn starts further on.
-static uint32_t turned(uint32_t index) {
+// Rotates an index by the turn, since a task takes only so many positions in each.
+static uint32_t rotated(uint32_t index) {
   return (index + 16 * area->order.turn) % (uint32_t)sc_max(sc_position_count(), 1);
 }
 
 uint32_t sc_position(uint32_t index) {
-  return area->order.positions[turned(index)] % (SC_SEED_BYTES - 8);
-}
-
-// SplitMix64
-uint64_t sc_random(uint64_t below) {
-  uint64_t bits = area->order.random += 0x9e3779b97f4a7c15;
-  bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
-  bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
-  return below ? (bits ^ bits >> 31) % below : 0;
+  return area->order.positions[rotated(index)] % (SC_SEED_BYTES - 8);
 }
 
 void sc_from_seed(void) { memcpy(area->input, area->seed, work.size = sc_seed_size()); }
@@ -45,7 +30,7 @@ void sc_apply(const struct edit *edit) {
 }
 
 struct field sc_field(uint32_t number) {
-  uint32_t first = turned(number / FIELD_SHAPES);
+  uint32_t first = rotated(number / FIELD_SHAPES);
   struct field field = sc_shaped(sc_position(number / FIELD_SHAPES), number % FIELD_SHAPES);
   uint32_t last = first + field.width - 1;
   bool whole =
@@ -72,21 +57,7 @@ void sc_add_to(struct field field, int64_t step) {
   sc_put(area->input, field, sc_get(area->seed, field) + (uint64_t)step);
 }
 
-static uint64_t extreme(uint8_t width) {
-  uint64_t sign = 1ull << (8 * width - 1), power = 1ull << sc_random(8u * width);
-  const uint64_t values[] = {0, 1, UINT64_MAX, UINT64_MAX - 1, sign, sign - 1, power, power - 1};
-  return values[sc_random(sizeof values / sizeof *values)];
-}
-
-static void change_length(void) {
-  uint32_t offset = (uint32_t)sc_random(work.size + 1), length = 1u << sc_random(7);
-  struct edit edit = {.offset = sc_random(2) ? offset : work.size};
-  *(sc_random(3) ? &edit.added : &edit.removed) = length;
-  for (size_t i = 0; i < sizeof edit.bytes; i++) edit.bytes[i] = (uint8_t)sc_random(256);
-  sc_apply(&edit);
-}
-
-void sc_scramble(bool extremes) {
+void sc_havoc(bool extremes) {
   sc_from_seed();
   bool anywhere = !sc_position_count() || !sc_random(4);
   for (uint64_t left = 1u << sc_random(3); left--;) {
@@ -95,7 +66,11 @@ void sc_scramble(bool extremes) {
     struct field field = sc_shaped(offset, sc_random(2) ? 6 : 2 + (uint32_t)sc_random(4));
     uint64_t how = sc_random(extremes ? 12 : 4);
     if (anywhere && !sc_random(8)) {
-      change_length();
+      uint32_t at = (uint32_t)sc_random(work.size + 1), length = 1u << sc_random(7);
+      struct edit edit = {.offset = sc_random(2) ? at : work.size};
+      *(sc_random(3) ? &edit.added : &edit.removed) = length;
+      for (size_t i = 0; i < sizeof edit.bytes; i++) edit.bytes[i] = (uint8_t)sc_random(256);
+      sc_apply(&edit);
     } else if (how == 0) {
       sc_put(area->input, field, sc_random(UINT64_MAX));
     } else if (how == 1) {
@@ -103,7 +78,9 @@ void sc_scramble(bool extremes) {
     } else if (how == 2) {
       area->input[offset] ^= (uint8_t)(1 << sc_random(8));
     } else {
-      sc_put(area->input, field, extreme(field.width));
+      uint64_t sign = 1ull << (8 * field.width - 1), bit = 1ull << sc_random(8u * field.width);
+      const uint64_t values[] = {0, 1, UINT64_MAX, UINT64_MAX - 1, sign, sign - 1, bit, bit - 1};
+      sc_put(area->input, field, values[sc_random(sizeof values / sizeof *values)]);
     }
   }
 }

@@ -1,12 +1,13 @@
-// At a target: looks for the values that make its check fail, on inputs that still reach it.
+// Looks for the values that make a target's check fail, on inputs that still reach it.
 #include <string.h>
 
-#include "search/turn.h"
+#include "search/mutate.h"
+#include "search/tasks.h"
 
 #define CLIMBED 6  // positions in one turn
 #define FILLED 48
 
-// The indexes, sizes and divisors of the last run together, upside down in the second round.
+// Sums the last run's indexes, sizes and divisors. The second round negates the sum.
 static double amount(void) {
   double sum = 0;
   for (uint32_t i = 0; i < sc_logged(); i++) {
@@ -16,15 +17,9 @@ static double amount(void) {
   return work.round ? -sum : sum;
 }
 
-static void restore_seed(void) { memcpy(area->seed, work.original, sc_seed_size()); }
-
 // Arithmetic has no callback and so no positions, and they may lack a byte that matters. Then every
 // byte takes its turn.
 static bool goes_by_positions(void) { return sc_position_count() && area->order.turn % 2 == 0; }
-
-static uint32_t fill_count(void) {
-  return (uint32_t)sc_min(goes_by_positions() ? sc_position_count() : sc_seed_size(), FILLED);
-}
 
 static uint32_t to_fill(uint32_t index) {
   if (goes_by_positions()) return sc_position(index);
@@ -60,12 +55,13 @@ bool sc_push(void) {
       work.is_suspect = true;
       TRY();
     }
-    restore_seed();
+    memcpy(area->seed, work.original, sc_seed_size());
   }
 
   // One byte after another, each kept if the target is still reached. Products need several.
   for (work.round = 0; work.round < sizeof fillings; work.round++) {
-    for (work.index = 0; work.index < fill_count(); work.index++) {
+    for (work.index = 0; work.index < FILLED; work.index++) {
+      if (work.index >= (goes_by_positions() ? sc_position_count() : sc_seed_size())) break;
       if (area->seed[to_fill(work.index)] == fillings[work.round % sizeof fillings]) continue;
       sc_from_seed();
       area->input[to_fill(work.index)] = fillings[work.round % sizeof fillings];
@@ -73,11 +69,11 @@ bool sc_push(void) {
       TRY();
       if (sc_passed_focus()) sc_adopt();
     }
-    restore_seed();
+    memcpy(area->seed, work.original, sc_seed_size());
   }
 
   for (work.index = 0; work.index < area->order.random_tries; work.index++) {
-    sc_scramble(true);
+    sc_havoc(true);
     work.is_suspect = true;
     TRY();
   }

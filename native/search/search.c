@@ -1,4 +1,4 @@
-// Steps the order's task, and keeps the inputs that were worth it.
+// The source of inputs: steps the order's task, and keeps new and suspect inputs.
 #include <dlfcn.h>
 #include <link.h>
 #include <string.h>
@@ -6,14 +6,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "search/turn.h"
+#include "search/mutate.h"
+#include "search/tasks.h"
 #include "shim/source.h"
 
 #define MAX_FAILURES 8  // in one turn; each costs a child, and perhaps a timeout
 #define QUOTED(name) #name
 #define NAME_OF(macro) QUOTED(macro)
 
-struct sc_area *sc_area;
 static struct sc_tracer *tracer;
 
 static void attach(int area_fd) {
@@ -26,7 +26,7 @@ static void attach(int area_fd) {
   tracer->trace = &area->trace;
 }
 
-static bool tell(const void *data, size_t size) {
+static bool append(const void *data, size_t size) {
   size_t used = area->answer.found_bytes;
   if (used + size > SC_FOUND_BYTES) return false;
   memcpy(area->found + used, data, size);
@@ -34,17 +34,13 @@ static bool tell(const void *data, size_t size) {
   return true;
 }
 
-static void tell_table(struct sc_words table) {
-  size_t length = (size_t)(table.end - table.start);
-  tell(&length, sizeof length);
-  tell(table.start, length * sizeof *table.start);
-}
-
 static bool describe(void) {
-  tell(&tracer->load_address, sizeof(uintptr_t));
-  for (uint32_t i = 0; i < tracer->modules; i++) {
-    tell_table(tracer->blocks[i]);
-    tell_table(tracer->flow[i]);
+  append(&tracer->load_address, sizeof(uintptr_t));
+  for (uint32_t i = 0; i < 2 * tracer->modules; i++) {
+    struct sc_words table = i % 2 ? tracer->flow[i / 2] : tracer->blocks[i / 2];
+    size_t length = (size_t)(table.end - table.start);
+    append(&length, sizeof length);
+    append(table.start, length * sizeof *table.start);
   }
   return false;
 }
@@ -54,17 +50,16 @@ static bool run_seed(void) {
   return !area->answer.runs;
 }
 
-static bool mutates(void) { return area->order.task >= SC_TASK_INFER; }
-
 static void keep(uint32_t why) {
   struct sc_found found = {(uint32_t)sc_min(work.size, SC_SEED_BYTES), why};
   if (area->answer.found_bytes + sizeof found + 2 * SC_SEED_BYTES > SC_FOUND_BYTES) {
     area->answer.finished = true;
   }
-  if (why && mutates() && tell(&found, sizeof found)) tell(area->input, found.size);
+  if (!why || area->order.task < SC_TASK_INFER) return;  // the input is the seed
+  if (append(&found, sizeof found)) append(area->input, found.size);
 }
 
-static bool conclude(void) {
+static bool end_run(void) {
   bool was_under_way = area->answer.under_way;
   area->answer.runs += was_under_way;
   area->answer.under_way = false;
@@ -72,7 +67,7 @@ static bool conclude(void) {
 }
 
 static void failed(bool crashed) {
-  if (!conclude()) return;
+  if (!end_run()) return;
   keep(crashed ? SC_FOUND_SUSPECT | SC_FOUND_CRASH : 0);
   // Its blocks are still wanted, from an input that can be a seed.
   for (uint32_t i = 0; i < sc_min(area->trace.fresh_count, SC_FRESH); i++) {
@@ -85,18 +80,6 @@ static void failed(bool crashed) {
   area->trace.probes[SC_FOCUS].passes = area->trace.logged = 0;  // so that no task builds on it
 }
 
-static bool has_reached_goal(void) {
-  uint32_t goal = area->order.goal % SC_MAX_BLOCKS;
-  return goal && area->trace.blocks[goal].flags & SC_SEEN;
-}
-
-static void restore_held_bytes(void) {
-  for (uint32_t i = 0; i < sc_min(area->order.held_count, SC_POSITIONS); i++) {
-    uint32_t offset = area->order.held[i] % SC_SEED_BYTES;
-    area->input[offset] = area->seed[offset];
-  }
-}
-
 static bool advance(void) {
   static bool (*const tasks[])(void) = {
       [SC_TASK_DESCRIBE] = describe, [SC_TASK_RUN] = run_seed,   [SC_TASK_TAINT] = sc_taint,
@@ -104,16 +87,21 @@ static bool advance(void) {
   };
   struct sc_answer *answer = &area->answer;
   struct sc_trace *trace = &area->trace;
-  if (conclude()) {
+  if (end_run()) {
     bool suspect = trace->struck || (work.is_suspect && sc_passed_focus());
     keep((trace->is_new ? SC_FOUND_NEW : 0) | (suspect ? SC_FOUND_SUSPECT : 0));
   }
   if (answer->finished || answer->ready) return !answer->finished;
   work.is_suspect = false;
-  answer->ready = !has_reached_goal() && tasks[sc_min(area->order.task, SC_TASK_PUSH)]();
+  uint32_t goal = area->order.goal % SC_MAX_BLOCKS;
+  bool reached = goal && trace->blocks[goal].flags & SC_SEEN;
+  answer->ready = !reached && tasks[sc_min(area->order.task, SC_TASK_PUSH)]();
   answer->finished = !answer->ready;
   if (answer->finished) return false;
-  restore_held_bytes();
+  for (uint32_t i = 0; i < sc_min(area->order.held_count, SC_POSITIONS); i++) {
+    uint32_t offset = area->order.held[i] % SC_SEED_BYTES;
+    area->input[offset] = area->seed[offset];
+  }
   trace->is_new = trace->struck = trace->logged = trace->fresh_count = 0;
   memset(trace->probes, 0, sc_min(area->order.probes, SC_PROBES) * sizeof *trace->probes);
   return true;

@@ -1,5 +1,7 @@
-// Turns a branch another way: by substitution, by descent on one of its comparisons, and by chance.
-#include "search/turn.h"
+// Flips a branch: by operand substitution, by gradient descent on a comparison, and at random.
+#include "search/edits.h"
+#include "search/mutate.h"
+#include "search/tasks.h"
 
 #define DESCENDED 16  // positions in one turn
 #define SWEPT 4
@@ -24,7 +26,7 @@ static uint64_t gap(const struct sc_operands *seen, enum measure measure) {
   return bits ? 64 - (uint64_t)__builtin_ctzll(bits) : 0;
 }
 
-// The comparison in the last run; false if that went another way. Memory counts from its first 8.
+// Reads the chosen comparison; false if the last run missed it. Of memory, 8 bytes count.
 static bool observe(struct sc_operands *seen) {
   if (work.best_at >= sc_logged()) return false;
   *seen = area->trace.log[work.best_at];
@@ -35,32 +37,12 @@ static bool observe(struct sc_operands *seen) {
   return seen->use <= SC_USE_MEMORY;
 }
 
-// The last one at first, as that decided the branch. Any may be the one to change.
-static bool choose_comparison(void) {
-  uint32_t count = sc_logged(), turn = area->order.turn;
-  work.best_at = turn ? (uint32_t)sc_random(count) : count - 1;
-  // What follows a memcmp is the test of its result.
-  if (work.best_at - 1 < count && area->trace.log[work.best_at - 1].use == SC_USE_MEMORY) {
-    work.best_at--;
-  }
-  return observe(&work.best);
-}
-
 static bool adopt_if_closer(enum measure measure) {
   struct sc_operands seen;
   if (!observe(&seen) || gap(&seen, measure) >= gap(&work.best, measure)) return false;
   work.best = seen;
   sc_adopt();
   return work.improved = true;
-}
-
-// Of the difference, for the `step` that the last run took. 0 if it tells nothing.
-static int64_t slope(int64_t step) {
-  struct sc_operands seen;
-  if (!observe(&seen)) return 0;
-  seen.a -= work.best.a;
-  seen.b -= work.best.b;
-  return (int64_t)((uint64_t)difference(&seen) * (uint64_t)step);
 }
 
 static int64_t step_to_zero(void) {
@@ -84,7 +66,14 @@ bool sc_solve(void) {
   sc_from_seed();
   TRY();
   sc_list_edits();
-  if (!choose_comparison()) work.best_at = SC_LOGGED;
+
+  // Choose a comparison: in the first turn the last one, as that decided the branch, and later any.
+  uint32_t count = sc_logged();
+  work.best_at = area->order.turn ? (uint32_t)sc_random(count) : count - 1;
+  if (work.best_at - 1 < count && area->trace.log[work.best_at - 1].use == SC_USE_MEMORY) {
+    work.best_at--;  // what follows a memcmp is the test of its result
+  }
+  if (!observe(&work.best)) work.best_at = SC_LOGGED;
 
   for (work.index = 0; work.index < sc_min(work.edit_count, MAX_EDITS); work.index++) {
     sc_from_seed();
@@ -101,7 +90,12 @@ bool sc_solve(void) {
         if (work.slope && difference(&work.best)) break;  // at 0, an ordering needs either side
         sc_add_to(sc_field(work.index), work.step);
         TRY();
-        work.slope = slope(work.step);
+        struct sc_operands seen;
+        work.slope = 0;
+        if (!observe(&seen)) continue;
+        seen.a -= work.best.a;
+        seen.b -= work.best.b;
+        work.slope = (int64_t)((uint64_t)difference(&seen) * (uint64_t)work.step);
       }
       work.step = step_to_zero();
       for (work.tries = 0; work.step && work.tries < 5; work.tries++) {
@@ -124,7 +118,7 @@ bool sc_solve(void) {
     work.round = 0;
   }
 
-  // A table has no slope.
+  // Try every value of a few bytes, since a table lookup has no slope.
   for (work.index = 0; sc_position_count() <= SWEPT && work.index < 256 * sc_position_count();
        work.index++) {
     sc_from_seed();
@@ -133,7 +127,7 @@ bool sc_solve(void) {
   }
 
   for (work.index = 0; work.index < area->order.random_tries; work.index++) {
-    sc_scramble(false);
+    sc_havoc(false);
     TRY();
   }
   TASK_ENDS;
