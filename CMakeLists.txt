@@ -54,10 +54,10 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   install(TARGETS sidecar-search DESTINATION sidecar/_files)
 
   add_library(sidecar-light STATIC
-    native/light/checks.c native/light/globals.c native/light/heap.c native/light/interface.c
-    native/light/libc_calls.c native/light/libc_io.c native/light/malloc.c native/light/ranges.c
-    native/light/report.c native/light/shadow.c native/light/stack.c native/light/start.c
-    native/light/tokens.c native/light/tree.c)
+    native/light/checks.c native/light/globals.c native/light/heap.c native/light/intercept.c
+    native/light/interface.c native/light/libc_calls.c native/light/libc_io.c native/light/malloc.c
+    native/light/ranges.c native/light/report.c native/light/shadow.c native/light/stack.c
+    native/light/start.c native/light/state.c native/light/tokens.c native/light/tree.c)
   add_library(sidecar-trace STATIC native/trace/record.c native/trace/callbacks.c)
   add_library(sidecar-taint STATIC
     native/trace/record.c native/trace/taint_callbacks.c native/trace/taint_input.c)

@@ -1,5 +1,5 @@
-// The calls that the compiler puts before each access.
-#include "light/intercept.h"
+#include "light/checks.h"
+
 #include "light/shadow.h"
 #include "light/tokens.h"
 
@@ -12,15 +12,7 @@ void sc_check(struct sc_access access) {
   if (SC_UNLIKELY(hit.address)) sc_report_access(access, hit);
 }
 
-void sc_check_overlap(const void *a, size_t a_size, const void *b, size_t b_size, const char *kind,
-                      uintptr_t caller) {
-  uintptr_t first = (uintptr_t)a, second = (uintptr_t)b;
-  if (first != second && first < second + b_size && second < first + a_size) {
-    sc_report(kind, first, caller);
-  }
-}
-
-__attribute__((noinline)) static void look_closely(uintptr_t start, size_t size, bool writes,
+__attribute__((noinline)) static void check_slowly(uintptr_t start, size_t size, bool writes,
                                                    uintptr_t caller) {
   sc_check((struct sc_access){start, size, writes, NULL, caller});
 }
@@ -30,9 +22,10 @@ static inline bool suspects(uintptr_t start, size_t size) {
   return sc_light.mode == SC_TREE || sc_tokens_suspect(start, size);
 }
 
+// The calls that the compiler puts before each access.
 #define CHECK(name, size, writes)                                                         \
   SC_EXPORT void __asan_##name##size(uintptr_t start) {                                   \
-    if (SC_UNLIKELY(suspects(start, size))) look_closely(start, size, writes, SC_CALLER); \
+    if (SC_UNLIKELY(suspects(start, size))) check_slowly(start, size, writes, SC_CALLER); \
   }
 
 #define CHECKS(name, writes)                                      \
@@ -42,7 +35,7 @@ static inline bool suspects(uintptr_t start, size_t size) {
   CHECK(name, 8, writes)                                          \
   CHECK(name, 16, writes)                                         \
   SC_EXPORT void __asan_##name##N(uintptr_t start, size_t size) { \
-    look_closely(start, size, writes, SC_CALLER);                 \
+    check_slowly(start, size, writes, SC_CALLER);                 \
   }
 
 CHECKS(load, false)

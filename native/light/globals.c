@@ -2,7 +2,7 @@
 #include <link.h>
 #include <sys/mman.h>
 
-#include "light/light.h"
+#include "light/state.h"
 
 struct global {
   uintptr_t start;
@@ -15,16 +15,7 @@ struct opening {
   bool writable;
 };
 
-static void protect(const struct dl_phdr_info *module, const ElfW(Phdr) * segment, bool writable) {
-  bool relro = segment->p_type == PT_GNU_RELRO;
-  if (!relro && (segment->p_type != PT_LOAD || segment->p_flags & PF_W)) return;
-  uintptr_t start = module->dlpi_addr + segment->p_vaddr, end = start + segment->p_memsz;
-  start &= ~(SC_PAGE - 1ul);
-  if (relro) end &= ~(SC_PAGE - 1ul);  // as the loader does
-  int access = PROT_READ | (segment->p_flags & PF_X ? PROT_EXEC : 0) | (writable ? PROT_WRITE : 0);
-  mprotect((void *)start, end - start, access);
-}
-
+// Makes one module's read-only segments writable, or read-only again.
 static int open_constants(struct dl_phdr_info *module, size_t size, void *data) {
   (void)size;
   const struct opening *opening = data;
@@ -34,7 +25,14 @@ static int open_constants(struct dl_phdr_info *module, size_t size, void *data) 
     found |= opening->within - (module->dlpi_addr + segment->p_vaddr) < segment->p_memsz;
   }
   for (size_t i = 0; found && i < module->dlpi_phnum; i++) {
-    protect(module, &module->dlpi_phdr[i], opening->writable);
+    const ElfW(Phdr) *segment = &module->dlpi_phdr[i];
+    bool relro = segment->p_type == PT_GNU_RELRO;
+    if (!relro && (segment->p_type != PT_LOAD || segment->p_flags & PF_W)) continue;
+    uintptr_t start = module->dlpi_addr + segment->p_vaddr, end = start + segment->p_memsz;
+    start &= ~(SC_PAGE - 1ul);
+    if (relro) end &= ~(SC_PAGE - 1ul);  // as the loader does
+    int access = PROT_READ | (segment->p_flags & PF_X ? PROT_EXEC : 0);
+    mprotect((void *)start, end - start, access | (opening->writable ? PROT_WRITE : 0));
   }
   return found;
 }

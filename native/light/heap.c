@@ -36,7 +36,7 @@ struct chunk {
 static struct {
   atomic_bool lock;
   uintptr_t arena, top, poisoned, end;
-  size_t machine_bytes, quarantined;
+  size_t quarantined;
   _Atomic uint32_t count;
   uint32_t oldest, newest, free[CLASSES];
 } heap;
@@ -71,11 +71,11 @@ void sc_heap_start(size_t bytes) {
   mprotect((void *)(heap.arena - SC_PAGE), SC_PAGE, PROT_NONE);
   struct sysinfo machine;
   sysinfo(&machine);
-  heap.machine_bytes = (machine.totalram + machine.totalswap) * machine.mem_unit;
+  sc_light.machine_bytes = (machine.totalram + machine.totalswap) * machine.mem_unit;
   pthread_atfork(lock, unlock, unlock);
 }
 
-// Needs no lock, as records are only ever added.
+// Finds the chunk that holds an address, or 0. Needs no lock, as records are only ever added.
 static uint32_t index_near(uintptr_t address) {
   uint32_t first = 1, count = atomic_load_explicit(&heap.count, memory_order_acquire);
   if (!count || address < heap.arena || address >= heap.poisoned) return 0;
@@ -91,11 +91,6 @@ struct sc_block sc_block_near(uintptr_t address) {
   const struct chunk *chunk = chunk_at(index);
   return (struct sc_block){address_of(chunk->block), chunk->size, chunk->live, chunk->allocated_by,
                            chunk->freed_by};
-}
-
-bool sc_heap_holds(uintptr_t start, size_t size) {
-  struct sc_block block = sc_block_near(start);
-  return block.live && start >= block.start && start + size <= block.start + block.size;
 }
 
 struct span {
@@ -118,16 +113,7 @@ static void wipe(uintptr_t start, uintptr_t end) {
   REAL(memset)((void *)start, 0, end - start);
 }
 
-// Makes a large chunk as it was when new.
-static void renew(const struct chunk *chunk) {
-  struct span part = unmapped_part(chunk);
-  mprotect((void *)part.start, part.end - part.start, PROT_READ | PROT_WRITE);
-  wipe(sc_max(address_of(chunk->start), address_of(chunk->block) - SC_PAGE), part.start);
-  if (sc_light.has_poisoned_by_hand) sc_light.backend.clear(part.start, part.end);
-  wipe(part.end, redzone_end(chunk));
-}
-
-// So that the largest block, too, waits for a while.
+// What a chunk counts for in the quarantine: capped, so that the largest block, too, waits a while.
 static size_t weight(const struct chunk *chunk) {
   return sc_min(bytes_of(chunk->size_class), QUARANTINE_BYTES / 2);
 }
@@ -143,7 +129,7 @@ static void shrink_quarantine(size_t limit) {
   }
 }
 
-// Sets `*dirty` to the end of what may be poisoned or written in the chunk. NULL if there is none.
+// Returns a free chunk, or NULL. Sets `*dirty` to the end of what may be poisoned or written in it.
 static struct chunk *take_chunk(uint16_t size_class, uintptr_t *dirty) {
   size_t bytes = bytes_of(size_class);
   bool fits = bytes <= heap.end - heap.top;
@@ -151,8 +137,13 @@ static struct chunk *take_chunk(uint16_t size_class, uintptr_t *dirty) {
   if (heap.free[size_class]) {
     struct chunk *chunk = chunk_at(heap.free[size_class]);
     heap.free[size_class] = chunk->next;
-    if (is_large(chunk)) renew(chunk);
     *dirty = address_of(chunk->start) + (is_large(chunk) ? 0 : bytes);
+    if (!is_large(chunk)) return chunk;
+    struct span part = unmapped_part(chunk);  // a large chunk is made as it was when new
+    mprotect((void *)part.start, part.end - part.start, PROT_READ | PROT_WRITE);
+    wipe(sc_max(address_of(chunk->start), address_of(chunk->block) - SC_PAGE), part.start);
+    if (sc_light.has_poisoned_by_hand) sc_light.backend.clear(part.start, part.end);
+    wipe(part.end, redzone_end(chunk));
     return chunk;
   }
   if (!fits) return NULL;
@@ -166,30 +157,17 @@ static struct chunk *take_chunk(uint16_t size_class, uintptr_t *dirty) {
   return chunk;
 }
 
-static size_t redzone_for(size_t size) {
-  size_t redzone = MIN_REDZONE;
-  while (redzone < MAX_REDZONE && redzone * 16 < size) redzone *= 2;
-  return redzone;
-}
-
-void *sc_allocate(size_t size, size_t alignment, enum sc_family family, bool zeroed,
-                  uintptr_t caller) {
-  if (SC_UNLIKELY(!heap.arena)) sc_start();
-  if (size > heap.machine_bytes || alignment > heap.machine_bytes) {  // the kernel would refuse
-    errno = ENOMEM;
-    return NULL;
-  }
+void *sc_heap_allocate(size_t size, size_t alignment, enum sc_family family, bool zeroed,
+                       uintptr_t caller) {
   size = sc_max(size, 1);
   alignment = sc_max(alignment, UNIT);
-  size_t redzone = redzone_for(size);
+  size_t redzone = MIN_REDZONE;
+  while (redzone < MAX_REDZONE && redzone * 16 < size) redzone *= 2;
   uintptr_t dirty;
   lock();
   struct chunk *chunk = take_chunk(class_of(size + 2 * redzone + alignment - UNIT), &dirty);
   if (!chunk) {
     unlock();
-    // The daemon runs the input again on a larger one.
-    if (sc_light.supervised && !sc_light.is_dying) sc_report("heap-exhausted", 0, caller);
-    errno = ENOMEM;
     return NULL;
   }
   uintptr_t start = address_of(chunk->start), block = sc_round_up(start + redzone, alignment);
@@ -208,24 +186,18 @@ void *sc_allocate(size_t size, size_t alignment, enum sc_family family, bool zer
   return (void *)block;
 }
 
-static const char *objection(const struct chunk *chunk, uintptr_t block, size_t size,
-                             enum sc_family family) {
-  if (!chunk || address_of(chunk->block) != block) return "bad-free";
-  if (!chunk->live) return "double-free";
-  if (chunk->family != family) return "alloc-dealloc-mismatch";
-  return size && size != chunk->size ? "new-delete-type-mismatch" : NULL;
-}
-
-void sc_release(void *start, size_t size, enum sc_family family, uintptr_t caller) {
-  if (!start) return;
-  uintptr_t block = (uintptr_t)start;
+const char *sc_heap_free(uintptr_t block, size_t size, enum sc_family family, uintptr_t caller) {
   lock();
   uint32_t index = index_near(block);
-  struct chunk *chunk = index ? chunk_at(index) : NULL;
-  const char *kind = objection(chunk, block, size, family);
-  if (kind) {
+  struct chunk *chunk = chunk_at(index);
+  const char *error = !index || address_of(chunk->block) != block ? "bad-free"
+                      : !chunk->live                              ? "double-free"
+                      : chunk->family != family                   ? "alloc-dealloc-mismatch"
+                      : size && size != chunk->size               ? "new-delete-type-mismatch"
+                                                                  : NULL;
+  if (error) {
     unlock();
-    sc_report(kind, block, caller);
+    return error;
   }
   chunk->live = false;
   chunk->freed_by = caller;
@@ -246,4 +218,5 @@ void sc_release(void *start, size_t size, enum sc_family family, uintptr_t calle
   heap.quarantined += weight(chunk);
   shrink_quarantine(QUARANTINE_BYTES);
   unlock();
+  return NULL;
 }

@@ -1,5 +1,5 @@
 // The rest of ASan's interface, which code calls when it finds itself built with ASan.
-#include "light/light.h"
+#include "light/state.h"
 
 SC_EXPORT void *__asan_region_is_poisoned(uintptr_t start, size_t size) {
   return size ? (void *)sc_light.backend.first_bad(start, size).address : NULL;

@@ -1,50 +1,43 @@
 // libc's memory and string functions, checked for the bytes that they use.
 #include <ctype.h>
-#include <dlfcn.h>
 #include <wchar.h>
 
-#include "light/heap.h"
+#include "light/checks.h"
 #include "light/intercept.h"
 
-extern struct sc_real __start_sc_real[], __stop_sc_real[];
-
-void sc_find_real_functions(void) {
-  for (struct sc_real *real = __start_sc_real; real < __stop_sc_real; real++) {
-    real->function = dlsym(RTLD_NEXT, real->name);
-  }
+static inline void check_apart(const char *to, const char *from, size_t size, const char *kind,
+                               uintptr_t caller) {
+  uintptr_t a = (uintptr_t)to, b = (uintptr_t)from;
+  if (a != b && a < b + size && b < a + size) sc_report(kind, a, caller);
 }
 
 #define MOVES(name, to, from, size) (READS(name, from, size), WRITES(name, to, size))
-#define APART(name, to, to_size, from, from_size) \
-  sc_check_overlap(to, to_size, from, from_size, #name "-param-overlap", SC_CALLER)
-#define COPIES(name, to, from, size) \
-  (MOVES(name, to, from, size), APART(name, to, size, from, size))
-
+#define APART(name, ...) check_apart(__VA_ARGS__, #name "-param-overlap", SC_CALLER)
+#define COPIES(name, to, from, size) (MOVES(name, to, from, size), APART(name, to, from, size))
 #define WHOLE(text) (REAL(strlen)(text) + 1)
 
-INTERCEPT(void *, memcpy, void *to, const void *from, size_t size) {
+REPLACE(void *, memcpy, void *to, const void *from, size_t size) {
   COPIES(memcpy, to, from, size);
   return REAL(memmove)(to, from, size);
 }
 
-INTERCEPT(void *, memmove, void *to, const void *from, size_t size) {
+REPLACE(void *, memmove, void *to, const void *from, size_t size) {
   MOVES(memmove, to, from, size);
   return REAL(memmove)(to, from, size);
 }
 
-INTERCEPT(void *, memset, void *to, int value, size_t size) {
+REPLACE(void *, memset, void *to, int value, size_t size) {
   WRITES(memset, to, size);
   return REAL(memset)(to, value, size);
 }
 
 // What the compiler calls in their place.
-#define ALSO_AS_ASAN(name)                                 \
-  SC_EXPORT __typeof__(__interceptor_##name) __asan_##name \
-      __attribute__((alias("__interceptor_" #name)))
+#define ALIAS(name) \
+  SC_EXPORT __typeof__(name) __asan_##name __attribute__((alias("__interceptor_" #name)))
 
-ALSO_AS_ASAN(memcpy);
-ALSO_AS_ASAN(memmove);
-ALSO_AS_ASAN(memset);
+ALIAS(memcpy);
+ALIAS(memmove);
+ALIAS(memset);
 
 INTERCEPT(void *, mempcpy, void *to, const void *from, size_t size) {
   MOVES(mempcpy, to, from, size);
@@ -78,13 +71,13 @@ INTERCEPT(void *, memmem, const void *data, size_t size, const void *part, size_
   return REAL(memmem)(data, size, part, part_size);
 }
 
-INTERCEPT(size_t, strlen, const char *text) {
+REPLACE(size_t, strlen, const char *text) {
   size_t size = WHOLE(text);
   READS(strlen, text, size);
   return size - 1;
 }
 
-INTERCEPT(size_t, strnlen, const char *text, size_t limit) {
+REPLACE(size_t, strnlen, const char *text, size_t limit) {
   READS(strnlen, text, string_size(text, limit));
   return REAL(strnlen)(text, limit);
 }
@@ -103,7 +96,7 @@ INTERCEPT(char *, strncpy, char *to, const char *from, size_t size) {
   size_t used = string_size(from, size);
   READS(strncpy, from, used);
   WRITES(strncpy, to, size);
-  APART(strncpy, to, used, from, used);
+  APART(strncpy, to, from, used);
   return REAL(strncpy)(to, from, size);
 }
 
@@ -122,23 +115,7 @@ INTERCEPT(char *, strncat, char *to, const char *from, size_t limit) {
   return REAL(strncat)(to, from, limit);
 }
 
-static char *duplicate(const char *text, size_t length, uintptr_t caller) {
-  char *copy = sc_allocate(length + 1, 0, SC_MALLOC, true, caller);
-  return copy ? REAL(memcpy)(copy, text, length) : NULL;
-}
-
-REPLACE(char *, strdup, const char *text) {
-  size_t size = WHOLE(text);
-  READS(strdup, text, size);
-  return duplicate(text, size - 1, SC_CALLER);
-}
-
-REPLACE(char *, strndup, const char *text, size_t limit) {
-  READS(strndup, text, string_size(text, limit));
-  return duplicate(text, REAL(strnlen)(text, limit), SC_CALLER);
-}
-
-// Up to and with the first difference.
+// Counts the bytes that a comparison reads: up to and with the first difference.
 static inline size_t compared(const char *a, const char *b, size_t limit, bool folding) {
   size_t i = 0;
   while (i < limit && a[i] &&
@@ -153,7 +130,7 @@ static inline size_t compared(const char *a, const char *b, size_t limit, bool f
   READS(name, a, size);                         \
   READS(name, b, size)
 
-INTERCEPT(int, strcmp, const char *a, const char *b) {
+REPLACE(int, strcmp, const char *a, const char *b) {
   COMPARES(strcmp, SIZE_MAX, false);
   return REAL(strcmp)(a, b);
 }
@@ -184,7 +161,7 @@ INTERCEPT(char *, strrchr, const char *text, int byte) {
   return REAL(strrchr)(text, byte);
 }
 
-INTERCEPT(char *, strstr, const char *text, const char *part) {
+REPLACE(char *, strstr, const char *text, const char *part) {
   char *found = REAL(strstr)(text, part);
   READS(strstr, part, WHOLE(part));
   READS(strstr, text, found ? (size_t)(found - text) + WHOLE(part) - 1 : WHOLE(text));

@@ -1,64 +1,60 @@
 // libc's input, output and formatting functions.
 #include <stdarg.h>
 #include <stdio.h>
-#include <sys/types.h>
 
+#include "light/checks.h"
 #include "light/intercept.h"
 
-// A call that is offered more room than there is does no harm until it fills that. But filling it
-// would destroy tokens, or the stack. So it gets one byte too many, and is judged by what it wrote.
-struct room {
+// A buffer that a call is about to fill. One that is smaller than the caller claims does no harm
+// until it overflows, but that would destroy tokens, or the stack. So the call is offered one byte
+// too many, and is checked by what it wrote.
+struct buffer {
   struct sc_access access;
   struct sc_hit hit;
   size_t size;  // to offer
 };
 
-static struct room measure(struct sc_access access) {
-  struct room room = {access, {0}, access.size};
-  size_t looked_at = sc_min(access.size, 1u << 30);
-  if (looked_at && access.start) room.hit = sc_light.backend.first_bad(access.start, looked_at);
-  if (room.hit.address) room.size = room.hit.address - access.start + 1;
-  return room;
+static struct buffer measure(struct sc_access access) {
+  size_t size = sc_min(access.size, 1u << 30);
+  struct sc_hit hit = {0};
+  if (size && access.start) hit = sc_light.backend.first_bad(access.start, size);
+  return (struct buffer){access, hit, hit.address ? hit.address - access.start + 1 : access.size};
 }
 
-static void judge(struct room room, size_t written) {
-  room.access.size = written;
-  if (room.hit.address && written >= room.size) sc_report_access(room.access, room.hit);
-}
+#define BUFFER(name, start, size) measure(ACCESS(name, start, size, true))
 
-#define ROOM(name, start, size) measure(ACCESS(name, start, size, true))
-
-static ssize_t judged(struct room room, ssize_t result) {
-  if (result > 0) judge(room, (size_t)result);
-  return result;
+static ssize_t check_written(struct buffer buffer, ssize_t written) {
+  buffer.access.size = (size_t)written;
+  if (written > 0 && buffer.hit.address && buffer.access.size >= buffer.size) {
+    sc_report_access(buffer.access, buffer.hit);
+  }
+  return written;
 }
 
 INTERCEPT(ssize_t, read, int fd, void *to, size_t size) {
-  struct room room = ROOM(read, to, size);
-  return judged(room, REAL(read)(fd, to, room.size));
+  struct buffer buffer = BUFFER(read, to, size);
+  return check_written(buffer, REAL(read)(fd, to, buffer.size));
 }
 
-#define READS_AT(name)                                                    \
-  INTERCEPT(ssize_t, name, int fd, void *to, size_t size, off_t offset) { \
-    struct room room = ROOM(name, to, size);                              \
-    return judged(room, REAL(name)(fd, to, room.size, offset));           \
+#define READS_AT(name)                                                     \
+  INTERCEPT(ssize_t, name, int fd, void *to, size_t size, off_t offset) {  \
+    struct buffer buffer = BUFFER(name, to, size);                         \
+    return check_written(buffer, REAL(name)(fd, to, buffer.size, offset)); \
   }
 
 READS_AT(pread)
 READS_AT(pread64)
 
 INTERCEPT(size_t, fread, void *to, size_t size, size_t count, FILE *file) {
-  struct room room = ROOM(fread, to, size * count);
-  if (!room.hit.address) return REAL(fread)(to, size, count, file);
-  size_t bytes = REAL(fread)(to, 1, room.size, file);
-  judge(room, bytes);
-  return bytes / size;
+  struct buffer buffer = BUFFER(fread, to, size * count);
+  if (!buffer.hit.address) return REAL(fread)(to, size, count, file);
+  return (size_t)check_written(buffer, (ssize_t)REAL(fread)(to, 1, buffer.size, file)) / size;
 }
 
 INTERCEPT(char *, fgets, char *to, int size, FILE *file) {
-  struct room room = ROOM(fgets, to, size > 0 ? (size_t)size : 0);
-  char *line = REAL(fgets)(to, (int)room.size, file);
-  if (line) judge(room, REAL(strlen)(line) + 1);
+  struct buffer buffer = BUFFER(fgets, to, size > 0 ? (size_t)size : 0);
+  char *line = REAL(fgets)(to, (int)buffer.size, file);
+  if (line) check_written(buffer, (ssize_t)REAL(strlen)(line) + 1);
   return line;
 }
 
@@ -99,7 +95,7 @@ static void check_string(const char *text, size_t limit, const char *call, uintp
   sc_check((struct sc_access){(uintptr_t)text, string_size(text, limit), false, call, caller});
 }
 
-// The format, and its %s arguments up to the first conversion that is not understood.
+// Checks the format, and its %s arguments up to the first conversion that is not understood.
 static void check_format(const char *at, va_list given, const char *call, uintptr_t caller) {
   check_string(at, PTRDIFF_MAX, call, caller);
   va_list arguments;
@@ -126,32 +122,16 @@ static void check_format(const char *at, va_list given, const char *call, uintpt
   va_end(arguments);
 }
 
-static int print_to(FILE *file, const char *format, va_list arguments, uintptr_t caller);
-static int print_into(char *to, size_t size, const char *format, va_list arguments,
-                      uintptr_t caller);
-
-INTERCEPT(int, vfprintf, FILE *file, const char *format, va_list arguments) {
-  return print_to(file, format, arguments, SC_CALLER);
-}
-
-INTERCEPT(int, vsnprintf, char *to, size_t size, const char *format, va_list arguments) {
-  return print_into(to, size, format, arguments, SC_CALLER);
-}
-
-INTERCEPT(int, vsprintf, char *to, const char *format, va_list arguments) {
-  return print_into(to, SIZE_MAX, format, arguments, SC_CALLER);
-}
-
-REPLACE(int, vprintf, const char *format, va_list arguments) {
-  return print_to(stdout, format, arguments, SC_CALLER);
-}
+DECLARE_REAL(vfprintf)
+DECLARE_REAL(vsnprintf)
+DECLARE_REAL(vsprintf)
 
 static int print_to(FILE *file, const char *format, va_list arguments, uintptr_t caller) {
   check_format(format, arguments, "printf", caller);
   return REAL(vfprintf)(file, format, arguments);
 }
 
-// Here the length can be had in advance.
+// Formats into a buffer of its own first, to learn the length and check it in advance.
 static int print_into(char *to, size_t size, const char *format, va_list arguments,
                       uintptr_t caller) {
   check_format(format, arguments, "sprintf", caller);
@@ -168,6 +148,22 @@ static int print_into(char *to, size_t size, const char *format, va_list argumen
   }
   if (used) ((char *)REAL(memcpy)(to, brief, used))[used - 1] = 0;
   return length;
+}
+
+INTERCEPT(int, vfprintf, FILE *file, const char *format, va_list arguments) {
+  return print_to(file, format, arguments, SC_CALLER);
+}
+
+INTERCEPT(int, vsnprintf, char *to, size_t size, const char *format, va_list arguments) {
+  return print_into(to, size, format, arguments, SC_CALLER);
+}
+
+INTERCEPT(int, vsprintf, char *to, const char *format, va_list arguments) {
+  return print_into(to, SIZE_MAX, format, arguments, SC_CALLER);
+}
+
+REPLACE(int, vprintf, const char *format, va_list arguments) {
+  return print_to(stdout, format, arguments, SC_CALLER);
 }
 
 #define WITH_ARGUMENTS(print, ...)                               \

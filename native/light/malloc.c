@@ -1,9 +1,29 @@
-// The malloc family, and operators new and delete.
+// The malloc family, strdup, and operators new and delete.
 #include <errno.h>
 #include <stdlib.h>
 
+#include "light/checks.h"
 #include "light/heap.h"
 #include "light/intercept.h"
+#include "light/start.h"
+
+static inline void *allocate(size_t size, size_t alignment, enum sc_family family, bool zeroed,
+                             uintptr_t caller) {
+  if (SC_UNLIKELY(!sc_light.machine_bytes)) sc_start();
+  if (sc_max(size, alignment) <= sc_light.machine_bytes) {  // the kernel would refuse more
+    void *block = sc_heap_allocate(size, alignment, family, zeroed, caller);
+    if (block) return block;
+    // The daemon runs the input again on a larger heap.
+    if (sc_light.supervised && !sc_light.is_dying) sc_report("heap-exhausted", 0, caller);
+  }
+  errno = ENOMEM;
+  return NULL;
+}
+
+static inline void release(void *block, size_t size, enum sc_family family, uintptr_t caller) {
+  const char *error = block ? sc_heap_free((uintptr_t)block, size, family, caller) : NULL;
+  if (error) sc_report(error, (uintptr_t)block, caller);
+}
 
 static size_t product(size_t count, size_t size) {
   size_t bytes;
@@ -11,7 +31,7 @@ static size_t product(size_t count, size_t size) {
 }
 
 static void *aligned(size_t alignment, size_t size, uintptr_t caller) {
-  if (!(alignment & (alignment - 1))) return sc_allocate(size, alignment, SC_MALLOC, false, caller);
+  if (!(alignment & (alignment - 1))) return allocate(size, alignment, SC_MALLOC, false, caller);
   errno = EINVAL;
   return NULL;
 }
@@ -24,12 +44,12 @@ static void *resize(void *old, size_t size, uintptr_t caller) {
   if (block && was.live && was.start == (uintptr_t)old) {
     REAL(memcpy)(block, old, sc_min(size, was.size));
   }
-  sc_release(old, 0, SC_MALLOC, caller);
+  release(old, 0, SC_MALLOC, caller);
   return block;
 }
 
 REPLACE(void *, malloc, size_t size) { return aligned(0, size, SC_CALLER); }
-REPLACE(void, free, void *block) { sc_release(block, 0, SC_MALLOC, SC_CALLER); }
+REPLACE(void, free, void *block) { release(block, 0, SC_MALLOC, SC_CALLER); }
 REPLACE(void *, realloc, void *old, size_t size) { return resize(old, size, SC_CALLER); }
 REPLACE(void *, memalign, size_t unit, size_t size) { return aligned(unit, size, SC_CALLER); }
 REPLACE(void *, aligned_alloc, size_t unit, size_t size) { return aligned(unit, size, SC_CALLER); }
@@ -37,7 +57,7 @@ REPLACE(void *, valloc, size_t size) { return aligned(SC_PAGE, size, SC_CALLER);
 REPLACE(size_t, malloc_usable_size, void *block) { return sc_block_near((uintptr_t)block).size; }
 
 REPLACE(void *, calloc, size_t count, size_t size) {
-  return sc_allocate(product(count, size), 0, SC_MALLOC, true, SC_CALLER);
+  return allocate(product(count, size), 0, SC_MALLOC, true, SC_CALLER);
 }
 
 REPLACE(void *, reallocarray, void *old, size_t count, size_t size) {
@@ -56,6 +76,21 @@ REPLACE(int, posix_memalign, void **result, size_t unit, size_t size) {
   return 0;
 }
 
+static char *duplicate(const char *text, size_t limit, const char *call, uintptr_t caller) {
+  size_t length = REAL(strnlen)(text, limit);
+  sc_check((struct sc_access){(uintptr_t)text, sc_min(length + 1, limit), false, call, caller});
+  char *copy = allocate(length + 1, 0, SC_MALLOC, true, caller);
+  return copy ? REAL(memcpy)(copy, text, length) : NULL;
+}
+
+REPLACE(char *, strdup, const char *text) {
+  return duplicate(text, PTRDIFF_MAX, "strdup", SC_CALLER);
+}
+
+REPLACE(char *, strndup, const char *text, size_t limit) {
+  return duplicate(text, limit, "strndup", SC_CALLER);
+}
+
 // The C++ library builds its aligned and nothrow forms on malloc and on these.
 
 void *operator_new(size_t size) __asm__("_Znwm");
@@ -63,7 +98,7 @@ void operator_delete(void *block) __asm__("_ZdlPv");
 __attribute__((weak)) void throw_bad_alloc(void) __asm__("_ZSt17__throw_bad_allocv");
 
 static void *new_block(size_t size, enum sc_family family, uintptr_t caller) {
-  void *block = sc_allocate(size, 0, family, false, caller);
+  void *block = allocate(size, 0, family, false, caller);
   if (!block && throw_bad_alloc) throw_bad_alloc();
   if (!block) abort();
   return block;
@@ -76,7 +111,7 @@ REPLACE(void *, _Znwm, size_t size) {
 }
 
 REPLACE(void, _ZdlPv, void *block) {
-  sc_release(block, 0, is_replaced() ? SC_MALLOC : SC_NEW, SC_CALLER);
+  release(block, 0, is_replaced() ? SC_MALLOC : SC_NEW, SC_CALLER);
 }
 
 // A program that has its own of those two expects the other forms to go through them.
@@ -87,7 +122,7 @@ static bool is_replaced(void) {
 }
 
 static void delete_block(void *block, size_t size, enum sc_family family, uintptr_t caller) {
-  is_replaced() ? operator_delete(block) : sc_release(block, size, family, caller);
+  is_replaced() ? operator_delete(block) : release(block, size, family, caller);
 }
 
 REPLACE(void *, _Znam, size_t size) {

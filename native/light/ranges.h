@@ -1,7 +1,7 @@
 // A set of disjoint ranges in a left-leaning red-black tree (Sedgewick, 2008). Not thread-safe.
 #pragma once
 
-#include "light/light.h"
+#include "light/state.h"
 
 // A holder may move either bound, as long as the range stays apart from the others.
 struct sc_range {

@@ -1,10 +1,10 @@
-// Reports, in the form and with the kinds of ASan's, so that one parser reads both.
+#include "light/report.h"
+
 #include <dlfcn.h>
 #include <execinfo.h>
 #include <limits.h>
 #include <link.h>
 #include <spawn.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -17,9 +17,9 @@
 #define MAX_SYMBOLIZED 24
 
 // Not dprintf, which allocates.
-#define SAY(...)                                                                  \
+#define PRINT(...)                                                                \
   do {                                                                            \
-    size_t size_ = (size_t)snprintf(line, sizeof line, __VA_ARGS__);              \
+    size_t size_ = (size_t)REAL(snprintf)(line, sizeof line, __VA_ARGS__);        \
     syscall(SYS_write, sc_light.report_fd, line, sc_min(size_, sizeof line - 1)); \
   } while (0)
 
@@ -27,13 +27,13 @@ static char line[PATH_MAX + 128];
 static void (*on_death)(void);
 
 static bool has_option(const char *option) {
-  const char *options = sc_variable("ASAN_OPTIONS");
-  return options && strstr(options, option);
+  const char *options = sc_getenv("ASAN_OPTIONS");
+  return options && REAL(strstr)(options, option);
 }
 
 SC_EXPORT void __sanitizer_set_report_fd(void *fd) {
   sc_light.report_fd = (int)(intptr_t)fd;
-  sc_light.supervised = sc_variable("SIDECAR_FAMILY");  // AFL++'s driver calls this too
+  sc_light.supervised = sc_getenv("SIDECAR_FAMILY");  // AFL++'s driver calls this too
 }
 
 SC_EXPORT void __sanitizer_set_death_callback(void (*callback)(void)) { on_death = callback; }
@@ -43,20 +43,14 @@ SC_EXPORT int __sanitizer_acquire_crash_state(void) {
   return !atomic_exchange(&taken, true);
 }
 
-void sc_refuse(const char *why) {
-  syscall(SYS_write, STDERR_FILENO, why, REAL(strlen)(why));
-  syscall(SYS_write, STDERR_FILENO, "\n", 1);
-  _exit(2);
-}
-
-// For a person only. The daemon symbolizes outside the target, and afl-fuzz turns it off.
+// Prints a frame's source line. The daemon does that outside the target, and afl-fuzz turns it off.
 static bool symbolize(const char *module, uintptr_t offset) {
   static int left = MAX_SYMBOLIZED;
   if (sc_light.supervised || has_option("symbolize=0") || left-- <= 0) return false;
-  const char *programs[] = {sc_variable("ASAN_SYMBOLIZER_PATH"), "llvm-symbolizer",
+  const char *programs[] = {sc_getenv("ASAN_SYMBOLIZER_PATH"), "llvm-symbolizer",
                             "llvm-symbolizer-19", "addr2line"};
   char address[24];
-  snprintf(address, sizeof address, "%#lx", offset);
+  REAL(snprintf)(address, sizeof address, "%#lx", offset);
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, sc_light.report_fd, STDOUT_FILENO);
@@ -74,53 +68,33 @@ static bool symbolize(const char *module, uintptr_t offset) {
   return false;
 }
 
-static void say_frame(int number, uintptr_t return_address) {
+static void print_frame(int number, uintptr_t return_address) {
   static char executable[PATH_MAX];
   if (!*executable && readlink("/proc/self/exe", executable, PATH_MAX - 1) < 0) *executable = '?';
   uintptr_t address = return_address - 1;
   Dl_info info;
   struct link_map *module;
-  SAY("    #%d %#lx ", number, address);
+  PRINT("    #%d %#lx ", number, address);
   if (!dladdr1((void *)address, &info, (void **)&module, RTLD_DL_LINKMAP)) {
-    SAY(" (<unknown module>)\n");
+    PRINT(" (<unknown module>)\n");
     return;
   }
   const char *path = *module->l_name ? module->l_name : executable;
   uintptr_t offset = address - module->l_addr;
-  if (!symbolize(path, offset)) SAY(" (%s+%#lx)\n", path, offset);
+  if (!symbolize(path, offset)) PRINT(" (%s+%#lx)\n", path, offset);
 }
 
-// From the program's own frame on.
-static void say_stack(uintptr_t caller) {
+// Prints the stack, from the program's own frame on.
+static void print_stack(uintptr_t caller) {
   void *frames[MAX_FRAMES];
   int count = backtrace(frames, MAX_FRAMES), top = 0;
   while (top < count && (uintptr_t)frames[top] != caller) top++;
-  say_frame(0, caller);
-  for (int i = top + 1; i < count; i++) say_frame(i - top, (uintptr_t)frames[i]);
-  SAY("\n");
+  print_frame(0, caller);
+  for (int i = top + 1; i < count; i++) print_frame(i - top, (uintptr_t)frames[i]);
+  PRINT("\n");
 }
 
-SC_EXPORT void __sanitizer_print_stack_trace(void) { say_stack(SC_CALLER); }
-
-// One frame for each event: whole stacks are much of what ASan's allocator costs.
-static void say_block(struct sc_block block, uintptr_t address) {
-  if (!block.start) return;
-  uintptr_t end = block.start + block.size;
-  bool before = address < block.start, after = address >= end;
-  SAY("%#lx is located %zu bytes %s %zu-byte region [%#lx,%#lx)\n", address,
-      before ? block.start - address : address - (after ? end : block.start),
-      before  ? "before"
-      : after ? "after"
-              : "inside of",
-      block.size, block.start, end);
-  if (block.freed_by) {
-    SAY("freed here:\n");
-    say_frame(0, block.freed_by);
-  }
-  SAY("%sallocated here:\n", block.freed_by ? "\npreviously " : "");
-  say_frame(0, block.allocated_by);
-  SAY("\n");
-}
+SC_EXPORT void __sanitizer_print_stack_trace(void) { print_stack(SC_CALLER); }
 
 static _Noreturn void report(const char *kind, uintptr_t address, struct sc_access access) {
   static _Thread_local bool reporting;
@@ -130,15 +104,30 @@ static _Noreturn void report(const char *kind, uintptr_t address, struct sc_acce
   while (atomic_exchange(&taken, true)) pause();  // another thread's report will end us
   sc_light.is_dying = true;
   struct sc_block block = sc_block_near(address);  // before the unwinder allocates
-  SAY("==%d==ERROR: LightSanitizer: %s on address %#014lx at pc %#lx\n", getpid(), kind, address,
-      access.caller);
+  PRINT("==%d==ERROR: LightSanitizer: %s on address %#014lx at pc %#lx\n", getpid(), kind, address,
+        access.caller);
   if (access.size) {
-    SAY("%s of size %zu at %#lx%s%s\n", access.writes ? "WRITE" : "READ", access.size, access.start,
-        access.call ? " by " : "", access.call ? access.call : "");
+    PRINT("%s of size %zu at %#lx%s%s\n", access.writes ? "WRITE" : "READ", access.size,
+          access.start, access.call ? " by " : "", access.call ? access.call : "");
   }
-  say_stack(access.caller);
-  say_block(block, address);
-  SAY("SUMMARY: LightSanitizer: %s\n", kind);
+  print_stack(access.caller);
+  if (block.start) {
+    uintptr_t end = block.start + block.size;
+    bool before = address < block.start, after = address >= end;
+    const char *side = before ? "before" : after ? "after" : "inside of";
+    size_t distance = before ? block.start - address : address - (after ? end : block.start);
+    PRINT("%#lx is located %zu bytes %s %zu-byte region [%#lx,%#lx)\n", address, distance, side,
+          block.size, block.start, end);
+    // One frame for each event: whole stacks are much of what ASan's allocator costs.
+    if (block.freed_by) {
+      PRINT("freed here:\n");
+      print_frame(0, block.freed_by);
+    }
+    PRINT("%sallocated here:\n", block.freed_by ? "\npreviously " : "");
+    print_frame(0, block.allocated_by);
+    PRINT("\n");
+  }
+  PRINT("SUMMARY: LightSanitizer: %s\n", kind);
   if (on_death) on_death();
   if (sc_light.supervised || (on_death && !has_option("abort_on_error=1"))) _exit(1);
   abort();  // which is what afl-fuzz takes for a crash

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "light/intercept.h"
+#include "light/tree.h"
 
 #define COMPILERS_SHADOW 0x7fff8000  // where the instrumentation believes a shadow to be
 #define ALLOCA_REDZONE 32
@@ -63,8 +64,8 @@ static void poison(uintptr_t start, uintptr_t end, enum sc_why why) {
   sc_light.backend.poison(start, end, why);
 }
 
-// As in ASan, the frames that live on lose their redzones too.
-void sc_abandon_frames(void) {
+// Clears the stack before a jump. As in ASan, the frames that live on lose their redzones too.
+SC_EXPORT void __asan_handle_no_return(void) {
   sc_abandon_tree();
   uintptr_t here = (uintptr_t)__builtin_frame_address(0);
   stack_t other;
@@ -113,13 +114,11 @@ SC_EXPORT void __asan_allocas_unpoison(uintptr_t start, uintptr_t end) {
   if (start && start < end) sc_light.backend.clear(start & ~7ul, end & ~7ul);
 }
 
-SC_EXPORT void __asan_handle_no_return(void) { sc_abandon_frames(); }
-
 // Libraries that are not instrumented jump and throw too.
 
 #define JUMP(name)                                   \
   INTERCEPT(void, name, jmp_buf target, int value) { \
-    sc_abandon_frames();                             \
+    __asan_handle_no_return();                       \
     REAL(name)(target, value);                       \
   }
 
@@ -133,7 +132,7 @@ REPLACE(int, _Unwind_RaiseException, void *exception) {
   static int (*real)(void *);
   if (!real) *(void **)&real = dlsym(RTLD_NEXT, "_Unwind_RaiseException");
   if (!real) *(void **)&real = dlsym(dlopen("libgcc_s.so.1", RTLD_NOW), "_Unwind_RaiseException");
-  sc_abandon_frames();
+  __asan_handle_no_return();
   return real(exception);
 }
 

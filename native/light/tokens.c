@@ -38,7 +38,7 @@ static void poison(uintptr_t start, uintptr_t end, enum sc_why why) {
     *(uint64_t *)word = key ^ word;
 }
 
-// It runs over live frames too, so it touches nothing else.
+// Zeroes the tokens and nothing else, since it runs over live frames too.
 static void clear(uintptr_t start, uintptr_t end) {
   for (uintptr_t word = start; word < end; word += 8) {
     if (!sc_is_token(word)) continue;
@@ -48,7 +48,11 @@ static void clear(uintptr_t start, uintptr_t end) {
 }
 
 static struct sc_hit first_bad(uintptr_t start, size_t size) {
-  if (size >= LONG_RANGE && sc_heap_holds(start, size)) return (struct sc_hit){0};
+  if (size >= LONG_RANGE) {
+    struct sc_block block = sc_block_near(start);
+    bool inside = start >= block.start && start + size <= block.start + block.size;
+    if (block.live && inside) return (struct sc_hit){0};
+  }
   uintptr_t last = start + size - 1, word = start & ~7ul;
   while (word <= last && !sc_is_token(word)) word += 8;
   bool readable = word <= last || word % SC_PAGE || *note_for(word) == word;

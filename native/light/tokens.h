@@ -6,9 +6,11 @@
 // that.
 #pragma once
 
-#include "light/light.h"
+#include "light/state.h"
 
 #define SC_PAYLOADS 64
+
+extern const struct sc_backend sc_tokens;
 
 static inline uint64_t sc_payload(uintptr_t word) {
   return *(const volatile uint64_t *)word ^ word ^ sc_light.nonce;
@@ -21,7 +23,7 @@ static inline bool sc_cuts_off(uint64_t payload, uintptr_t last) {
   return payload < SC_PAYLOADS && (payload & 7) - 1 < (last & 7);
 }
 
-// For up to 16 bytes, which no redzone fits between.
+// Whether an access may be bad. For up to 16 bytes, which no redzone fits between.
 static inline bool sc_tokens_suspect(uintptr_t start, size_t size) {
   uintptr_t last = start + size - 1, word = last & ~7ul;
   if (sc_is_token(word) || (size > 1 && sc_is_token(start & ~7ul))) return true;

@@ -1,5 +1,5 @@
-// FuZZan's tree: the poisoned ranges themselves. It touches least memory, and each check is a
-// search.
+#include "light/tree.h"
+
 #include <pthread.h>
 
 #include "light/ranges.h"

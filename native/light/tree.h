@@ -1,0 +1,7 @@
+// FuZZan's tree: stores the poisoned ranges. It touches least memory, and each check is a search.
+#pragma once
+
+#include "light/state.h"
+
+extern const struct sc_backend sc_tree;
+void sc_abandon_tree(void);  // unlocks it, for a signal handler that jumps out of a search
