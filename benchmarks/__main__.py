@@ -10,8 +10,8 @@ from typing import Any
 import click
 
 from benchmarks.bench import Bench
+from sidecar.bindings.cpu import usable_cores
 from sidecar.model.errors import SetupError
-from sidecar.selection.budget import usable_cores
 
 NAMES = (
     *("campaigns", "share", "libfuzzer", "misses", "tap", "reuse", "latency"),

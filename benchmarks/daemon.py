@@ -10,9 +10,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from sidecar.daemon.client import Client
+from sidecar.cli.client import Client
 from sidecar.daemon.status import read_status
-from sidecar.ingest.launch import tap_variables
+from sidecar.launch.fuzzer import tap_variables
 from sidecar.model.campaign import Campaign
 from sidecar.model.crash import Bug
 from sidecar.model.errors import SetupError

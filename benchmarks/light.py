@@ -17,29 +17,30 @@ from benchmarks import usage
 from benchmarks.bench import Bench
 from benchmarks.replaying import first_of_each, record
 from benchmarks.targets import Program, programs
-from sidecar.execution.builds import inspect_binary
-from sidecar.execution.recipe import Recipe
-from sidecar.execution.runner import BuildRunner
-from sidecar.execution.switching import MODES, Switch
+from sidecar.execute.builds import inspect_binary
+from sidecar.execute.executor import Workspace
+from sidecar.execute.forkserver import ForkEngine
+from sidecar.execute.recipe import Recipe
+from sidecar.light.engine import LightEngine
+from sidecar.light.modes import MODES
 from sidecar.model.build import Target
 from sidecar.model.settings import Settings
 
 _TURN = 64
-_STOCK = {"ASan+UBSan, as AFL++ runs it": True, "ASan+UBSan, as we do": False}
 
 
-def _recipes(target: Program, *, stock: bool) -> Iterator[tuple[str, Recipe]]:
-    def recipe(kind: str, **how: object) -> Recipe:
+def _engines(target: Program, *, stock: bool) -> Iterator[tuple[str, ForkEngine]]:
+    def recipe(kind: str) -> Recipe:
         build = inspect_binary(target.build(kind), reuse=False)
         settings = Settings(out=Path("/"), builds=(build.path,), leaks="off")
-        return Recipe(build, Target(target.args), settings, **how)
+        return Recipe(build, Target(target.args), settings)
 
-    yield "plain", recipe("plain")
-    for name, stock_fork in _STOCK.items() if stock else ():
-        yield name, recipe("asan", stock_fork=stock_fork)
+    yield "plain", ForkEngine(recipe("plain"))
+    if stock:
+        yield "ASan+UBSan", ForkEngine(recipe("asan"))
     for mode in MODES:
-        yield mode, recipe("light", switch=Switch(mode))
-    yield "switching", recipe("light")
+        yield mode, LightEngine(recipe("light"), mode)
+    yield "switching", LightEngine(recipe("light"))
 
 
 def _faults() -> int:
@@ -49,15 +50,18 @@ def _faults() -> int:
 def _time(bench: Bench, target: Program, inputs: Sequence[bytes], *, stock: bool) -> None:
     trials, faults = [], Counter[str]()
     with bench.scratch() as folder, contextlib.ExitStack() as stack:
-        recipes = dict(_recipes(target, stock=stock))
-        runners = {name: stack.enter_context(BuildRunner(r, folder)) for name, r in recipes.items()}
+        engines = dict(_engines(target, stock=stock))
+        executors = {
+            name: stack.enter_context(contextlib.closing(engine.open(Workspace(folder))))
+            for name, engine in engines.items()
+        }
         for _ in bench.trials:
             trials.append(seconds := Counter[str]())
             for start in range(0, len(inputs), _TURN):
-                for name, runner in runners.items():
+                for name, executor in executors.items():
                     rest, before = inputs[start : start + _TURN], _faults()
                     while rest:
-                        ran = runner.run(rest, leaks=False, slice_ms=200)
+                        ran = executor.run(rest, leaks=False, slice_ms=200)
                         seconds[name] += ran.cpu_seconds
                         rest = rest[ran.done :]
                     faults[name] += _faults() - before
@@ -65,10 +69,10 @@ def _time(bench: Bench, target: Program, inputs: Sequence[bytes], *, stock: bool
     bench.report(
         f"{what}: µs, plain", [each["plain"] / len(inputs) * 1e6 for each in trials], ".0f"
     )
-    for name in list(runners)[1:]:
+    for name in list(executors)[1:]:
         bench.report(f"{what}: times plain, {name}", [t[name] / t["plain"] for t in trials])
     best = min(MODES[:3], key=lambda mode: sum(each[mode] for each in trials))
-    chosen = recipes["switching"].switch.gear.mode
+    chosen = engines["switching"].state()["mode"]
     ratios = [each["switching"] / each[best] for each in trials]
     bench.report(f"{what}: switching (to {chosen}) over {best}", ratios)
     for name, count in faults.items():

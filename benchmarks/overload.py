@@ -10,7 +10,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from benchmarks.bench import Bench
-from sidecar.selection.policy import OLDEST_EVERY, RARE_EDGE
+from sidecar.schedule.scheduler import OLDEST_EVERY
+from sidecar.schedule.selection import RARE_EDGE
 
 _OURS = "lanes, mostly newest first (ours)"
 _ROUNDS = 100

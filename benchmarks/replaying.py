@@ -1,4 +1,4 @@
-"""Records a campaign, and checks chosen inputs of it as the daemon's workers would."""
+"""Records a campaign, and checks chosen inputs of it as the check loop would."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -9,14 +9,15 @@ from benchmarks import fuzzing
 from benchmarks.bench import Bench
 from benchmarks.daemon import Daemon
 from benchmarks.targets import Program
-from sidecar.checking.checker import Checker
-from sidecar.execution.builds import inspect_build
-from sidecar.execution.runner import BuildRunner
-from sidecar.ingest.recording import read_records
+from sidecar.check.checker import Checker
+from sidecar.execute.builds import inspect_build
+from sidecar.execute.executor import Executors, Workspace
+from sidecar.intake.recording import read_records
 from sidecar.model.build import Target
+from sidecar.model.job import Checked
 from sidecar.model.settings import Settings
 from sidecar.model.work import MAX_BATCH_INPUTS, Input
-from sidecar.triage.examiner import Checked
+from sidecar.plugins import engine_for
 
 
 def record(bench: Bench, target: Program, seed: int, executions: int) -> list[dict[str, Any]]:
@@ -41,28 +42,24 @@ def first_of_each(records: Sequence[dict[str, Any]], field: str) -> list[dict[st
 
 
 class Replayer:
-    def __init__(self, checker: Checker, runner: BuildRunner) -> None:
-        self.recipe = checker.recipe
-        self._examiner, self._runner = checker.examiner, runner
+    def __init__(self, checker: Checker, executors: Executors) -> None:
+        self._checker, self._executors = checker, executors
 
     def check(self, contents: Sequence[bytes]) -> Checked:
         """An input's source is its index."""
         inputs, total = [Input(data, str(index)) for index, data in enumerate(contents)], Checked()
         while batch := inputs[total.done : total.done + MAX_BATCH_INPUTS]:
-            total.add(self._examiner.check(batch, self._runner, leaks=False, slice_ms=200))
+            total.add(self._checker.check(batch, self._executors, leaks=False, slice_ms=200))
         return total
 
 
 @contextlib.contextmanager
-def replayer(
-    bench: Bench, target: Program, kind: str, *, stock_fork: bool = False
-) -> Iterator[Replayer]:
+def replayer(bench: Bench, target: Program, kind: str) -> Iterator[Replayer]:
     build = inspect_build(target.build(kind))
-    checker = Checker(build, Target(target.args), Settings(out=Path("/"), builds=(build.path,)))
-    checker.recipe.stock_fork = stock_fork
+    settings = Settings(out=Path("/"), builds=(build.path,))
     with (
-        contextlib.closing(checker),
+        contextlib.closing(Checker(build, Target(target.args), settings, engine_for)) as checker,
         bench.scratch() as folder,
-        BuildRunner(checker.recipe, folder) as runner,
+        contextlib.closing(Executors(Workspace(folder))) as executors,
     ):
-        yield Replayer(checker, runner)
+        yield Replayer(checker, executors)

@@ -1,6 +1,6 @@
 """Checks of a harness build, against one fork for each input and against a bare C loop.
 
-The inputs are those that a short campaign owed. Our checks go through the daemon's own runner and
+The inputs are those that a short campaign owed. Our checks go through the daemon's executor and
 triage, with every bug known already. The way with a fork each takes every sixteenth input. The bare
 loop cannot go on after a report, so it gets the inputs without one.
 """
@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from benchmarks.bench import Bench
 from benchmarks.replaying import Replayer, first_of_each, record, replayer
 from benchmarks.targets import Program, programs
-from sidecar.execution import options
+from sidecar.execute import options
 
 
 def _microseconds(way: Replayer, batches: Sequence[Sequence[bytes]]) -> float:
@@ -35,18 +35,15 @@ def _bare_microseconds(target: Program, kind: str, inputs: Sequence[bytes]) -> f
 
 
 def _compare(bench: Bench, target: Program, kind: str, inputs: Sequence[bytes]) -> None:
-    with (
-        replayer(bench, target, kind) as ours,
-        replayer(bench, target, kind, stock_fork=True) as stock,
-    ):
+    with replayer(bench, target, kind) as ours:
         checked = ours.check(inputs)
         failed = {each.input.data for each in (*checked.crashes, *checked.stalls)}
         clean, alone = [data for data in inputs if data not in failed], [[d] for d in inputs[::16]]
-        _microseconds(stock, alone)
+        _microseconds(ours, alone)
         rows = [
             (
                 _microseconds(ours, [inputs]),
-                _microseconds(stock, alone),
+                _microseconds(ours, alone),
                 _microseconds(ours, [clean * 3]),
                 _bare_microseconds(target, kind, clean * 3),
             )

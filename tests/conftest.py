@@ -1,6 +1,7 @@
 import contextlib
 import os
 import signal
+import subprocess
 
 import pytest
 from hypothesis import settings
@@ -22,6 +23,13 @@ for _name in list(os.environ):
 
 # A suite that runs in the background inherits an ignored SIGINT, and would hand that on.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(autouse=True)
+def quick_tests_start_no_process(request, monkeypatch):
+    if request.node.get_closest_marker("quick"):
+        for module, name in ((subprocess, "Popen"), (os, "fork"), (os, "posix_spawn")):
+            monkeypatch.setattr(module, name, lambda *_, **__: pytest.fail("it starts a process"))
 
 
 @pytest.fixture(scope="session")

@@ -47,7 +47,9 @@
 
 #define SC_EVERY_RANK UINT32_MAX
 
-enum sc_status { SC_OK, SC_CRASH, SC_TIMEOUT, SC_UNKNOWN /* one of the two */ };
+// SC_LAST is a run that the fuzzer's stop may have cut short. Its record has SC_OK and rank 0: it
+// is owed if its pattern is new, and that pattern stays new.
+enum sc_status { SC_OK, SC_CRASH, SC_TIMEOUT, SC_UNKNOWN /* one of the two */, SC_LAST };
 enum sc_mode { SC_MODE_EDGES, SC_MODE_COUNTS, SC_MODE_SAVED_ONLY };
 enum sc_way { SC_WAY_MUTATOR, SC_WAY_PATCH, SC_WAY_LIBFUZZER };
 
@@ -104,7 +106,7 @@ struct sc_rank {
 struct sc_record {
   uint64_t pattern;
   uint64_t seal;  // sc_record_seal()
-  uint32_t rank;  // as this tap counts it; 0 for a run that may have timed out
+  uint32_t rank;  // as this tap counts it; 0 for a run that may have been cut short
   uint32_t bitmap_size;
   uint32_t input_size;
   uint16_t status;   // enum sc_status

@@ -98,6 +98,7 @@ static uint32_t rank_of(const struct sc_reader *reader, const struct sc_record *
   if (!sc_has_rank(record->status)) return 0;
   uint64_t key = sc_rank_key(record->pattern, record->status) ^ reader->origin.binary_id;
   uint64_t *slot = sc_seen_find(seen, key);
+  if (!slot && !record->rank) return 1;
   if (slot && (uint8_t)*slot < UINT8_MAX) ++*slot;
   uint32_t rank = slot ? (uint8_t)*slot : ++fresh_for(batch, key)->count;
   return rank == 1 ? 1 : (uint32_t)sc_max(rank, record->rank);
@@ -143,7 +144,8 @@ bool sc_drain_peek(const struct sc_reader *reader, struct sc_seen *seen, uint8_t
                                .bitmap_size = record.bitmap_size,
                                .input_size = record.input_size,
                                .status = (uint8_t)record.status,
-                               .sampled = record.sampled != 0};
+                               .sampled = record.sampled != 0,
+                               .doubtful = !record.rank};
     if (rank == 1) {
       entry->rarity = note_edges(edge_hits, batch->bytes + entry->offset, entry->bitmap_size);
     }

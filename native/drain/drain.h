@@ -33,6 +33,7 @@ struct sc_entry {
   uint32_t bitmap_size, input_size;
   uint8_t status, sampled;
   uint8_t rarity;  // for rank 1: how many earlier patterns hit its rarest edge, at most 255
+  bool doubtful;   // it may have been cut short
 };
 
 // A pattern that is new in this batch.

@@ -114,11 +114,10 @@ static void take(struct mutator *mutator) {
   if (!mutator->read_back || read_delivered(mutator)) mutator->stage = TAKEN;
 }
 
-static void finish_run(struct mutator *mutator, uint64_t now_us) {
+static void finish_run(struct mutator *mutator, uint64_t now_us, enum sc_status status) {
   // With post_run, a stage still RUNNING means that afl-fuzz ran nothing.
   if (mutator->stage == RUNNING && !mutator->has_post_run) take(mutator);
   if (mutator->stage == TAKEN) {
-    enum sc_status status = SC_OK;
     if (sc_afl_map_rewritten(&mutator->map)) {
       status = now_us - mutator->began_us < SHORTEST_TIMEOUT_US ? SC_CRASH : SC_UNKNOWN;
     }
@@ -134,7 +133,7 @@ SC_EXPORT size_t afl_custom_post_process(void *data, uint8_t *input, size_t size
   if (!mutator->tap) return size;
 
   uint64_t now_us = sc_clock_us(CLOCK_MONOTONIC);
-  finish_run(mutator, now_us);
+  finish_run(mutator, now_us, SC_OK);
   // Size 0 is an earlier mutator's word that this input is to be skipped.
   if (size && (mutator->read_back || sc_bytes_copy(&mutator->input, input, size))) {
     mutator->stage = RUNNING;
@@ -153,7 +152,7 @@ SC_EXPORT void afl_custom_post_run(void *data) {
 SC_EXPORT void afl_custom_deinit(void *data) {
   struct mutator *mutator = data;
   if (!mutator->tap) return;
-  finish_run(mutator, sc_clock_us(CLOCK_MONOTONIC));
+  finish_run(mutator, sc_clock_us(CLOCK_MONOTONIC), SC_LAST);
   mutator->tap = NULL;
   sc_afl_close_tap();
 }

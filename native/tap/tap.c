@@ -150,8 +150,8 @@ enum verdict { PUBLISHED, NOT_WANTED, REPEATED, NO_ROOM };
 static enum verdict publish(struct sc_tap *tap, const void *input, size_t size, uint32_t rank,
                             enum sc_status status) {
   volatile const struct sc_dial *dial = &tap->producer.ring->dial;
-  // A run without a rank is wanted as soon as any spare work is.
-  bool wanted = (rank ? rank : 2) <= dial->max_rank;
+  // A run that may have timed out is wanted as soon as any spare work is.
+  bool wanted = (sc_has_rank(status) ? rank : 2) <= dial->max_rank;
   // At the top of the dial the daemon chooses the ranks, and still needs its sample of the rest.
   bool sampled = (!wanted || dial->max_rank == SC_EVERY_RANK) && by_chance(tap, dial->sample);
   if (!wanted && !sampled) return NOT_WANTED;
@@ -206,7 +206,7 @@ void sc_tap_offer(struct sc_tap *tap, const void *input, size_t size, enum sc_st
     return;
   } else if (sc_has_rank(status)) {
     publish_by_rank(tap, input, size, status);
-  } else if (publish(tap, input, size, 0, status) == NO_ROOM) {
+  } else if (publish(tap, input, size, 0, status == SC_LAST ? SC_OK : status) == NO_ROOM) {
     ring->tally.shed++;
   }
 }

@@ -95,11 +95,12 @@ class Entry(Structure):
         ("status", c_uint8),
         ("sampled", c_bool),
         ("rarity", c_uint8),
+        ("doubtful", c_bool),
     ]
 
 
 # Unpacks many entries several times as fast as reading their attributes does.
-ENTRY = struct.Struct("@QIIIIB?B0Q")
+ENTRY = struct.Struct("@QIIIIB?B?0Q")
 
 
 class Fresh(Structure):

@@ -1,6 +1,6 @@
 """Reads a configuration file, as editors on any system save it."""
 
-import codecs
+import json
 import re
 import tomllib
 from pathlib import Path
@@ -9,23 +9,10 @@ from typing import Any
 from sidecar.model.errors import SetupError
 
 _MAX_BYTES = 1 << 20
-_BY_MARK = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_REPLACEMENT_MARK = rb"\xef\xbf\xbd|\xfd\xff|\xff\xfd"  # where a file itself holds U+FFFD
 
 
 def read_config(path: Path) -> dict[str, Any]:
-    text = _text(path)
-    try:
-        return tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise SetupError(f"{path} is not valid TOML: {error}. {_remedy(text, error)}") from error
-
-
-def _text(path: Path) -> str:
     try:
         with path.open("rb") as file:
             content = file.read(_MAX_BYTES + 1)
@@ -35,16 +22,17 @@ def _text(path: Path) -> str:
         ) from error
     if len(content) > _MAX_BYTES:
         raise SetupError(f"{path} is too large for a configuration. Check its name.")
-    encoding = next((name for mark, name in _BY_MARK if content.startswith(mark)), "utf-8")
+    text = content.decode(json.detect_encoding(content), "replace")
+    text = re.sub(r"\r+\n?", "\n", text.lstrip("\ufeff").rstrip("\x1a"))
     try:
-        text = content.decode(encoding).lstrip("\ufeff").removesuffix("\x1a")
-    except UnicodeDecodeError as error:
-        # An old editor's accents do no harm in a comment.
-        text = content.decode(encoding, "replace").lstrip("\ufeff")
-        for number, line in enumerate(text.splitlines(), 1):
-            if "\ufffd" in re.sub(r"""#[^"']*$|^\s*#.*""", "", line):
-                raise SetupError(f"{path}, line {number}, is not UTF-8. Save it so.") from error
-    return re.sub(r"\r+\n?", "\n", text)
+        table = tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise SetupError(f"{path} is not valid TOML: {error}. {_remedy(text, error)}") from error
+    # An old editor's accents do no harm in a comment, but would make a path another.
+    for key, value in table.items():
+        if "\ufffd" in f"{key}{value}" and not re.search(_REPLACEMENT_MARK, content):
+            raise SetupError(f"{path}: {key} is not UTF-8. Save the file so.")
+    return table
 
 
 def _remedy(text: str, error: Exception) -> str:

@@ -14,7 +14,7 @@ from sidecar.cli.terminal import console, plain, print_json, say
 from sidecar.cli.views import bug_rows, funnel, left, right, shared_work, table_of, whole
 from sidecar.fleet.address import Address
 from sidecar.model.errors import SetupError
-from sidecar.output.describe import labelled
+from sidecar.report.describe import labelled
 
 if TYPE_CHECKING:
     from sidecar.fleet.view import View

@@ -12,26 +12,11 @@ import click
 from sidecar.model.errors import SetupError
 from sidecar.model.text import printable
 
-# Each with its module. They are imported on demand, so that `sidecar env` does not pay for all.
-_COMMANDS = {
-    "demo": "demo",
-    "run": "run",
-    "attach": "attach",
-    "env": "env",
-    "check": "check",
-    "status": "status",
-    "bugs": "bugs",
-    "doctor": "doctor",
-    "repro": "repro",
-    "minimize": "minimize",
-    "mute": "mute",
-    "unmute": "mute",
-    "report": "report",
-    "sites": "sites",
-    "patch": "patch",
-    "worker": "worker",
-    "service": "service",
-}
+# Each is imported on demand, so that `sidecar env` does not pay for all.
+_COMMANDS = (
+    *("demo", "run", "attach", "env", "check", "status", "bugs", "doctor", "repro", "minimize"),
+    *("mute", "unmute", "report", "sites", "patch", "worker", "service"),
+)
 
 
 class _Commands(click.Group):
@@ -41,7 +26,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command = getattr(importlib.import_module(f"sidecar.cli.{_COMMANDS[cmd_name]}"), cmd_name)
+        module = importlib.import_module(f"sidecar.cli.commands.{cmd_name.removeprefix('un')}")
+        command = getattr(module, cmd_name)
         assert isinstance(command, click.Command)
         return command
 

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from sidecar.checking.checker import inspect_builds
-from sidecar.daemon.director import check_directed
 from sidecar.daemon.hook import check_command
+from sidecar.directed.targets import check_directed
+from sidecar.execute.builds import inspect_builds
 from sidecar.fleet.address import Address
-from sidecar.ingest.afl_command import AflCommand
-from sidecar.ingest.launch import Launch, plan
+from sidecar.launch.afl_command import AflCommand
+from sidecar.launch.fuzzer import Launch, plan
 from sidecar.model.campaign import Campaign
 from sidecar.model.errors import SetupError
 from sidecar.model.settings import Settings

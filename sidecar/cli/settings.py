@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from sidecar.cli.config import read_config
-from sidecar.ingest.target import target_from
+from sidecar.launch.target import target_from
 from sidecar.model.crash import Bug
 from sidecar.model.errors import SetupError
 from sidecar.model.settings import Settings

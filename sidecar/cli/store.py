@@ -6,10 +6,8 @@ from pathlib import Path
 
 from sidecar.model.campaign import Campaign
 from sidecar.model.errors import SetupError
-from sidecar.output.evidence import write_evidence
-from sidecar.output.files import TreeWriter
+from sidecar.report.tree import OutputTree
 from sidecar.store.bugs import BugWriter
-from sidecar.store.catalog import Catalog
 from sidecar.store.database import Database
 
 
@@ -28,4 +26,4 @@ def changing(database: Database, campaign: Campaign) -> Iterator[BugWriter]:
     with database.transaction():
         yield BugWriter(database, suppresses=lambda *_: False)
     # Not by way of the scratch folder, which a daemon empties when it starts and ends.
-    write_evidence(Catalog(database, campaign), TreeWriter(campaign.out, campaign.home), ())
+    OutputTree(database, campaign, scratch=campaign.home).write_bugs()

@@ -6,7 +6,7 @@ from sidecar.cli.views import bug_table, by_urgency, funnel
 from sidecar.daemon.status import read_status
 from sidecar.model.campaign import Campaign
 from sidecar.model.text import counted
-from sidecar.output.describe import shell_line
+from sidecar.report.describe import shell_line
 from sidecar.store.catalog import Catalog
 
 _BUGS_SHOWN = 15

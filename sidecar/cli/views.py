@@ -7,10 +7,11 @@ from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from sidecar.cli.terminal import plain
+from sidecar.cli.terminal import console, plain
 from sidecar.model.crash import SEVERITIES, STATES, Bug, short_place
-from sidecar.model.text import counted, duration
-from sidecar.output.describe import bug_json, directed_summary
+from sidecar.model.text import counted, duration, printable_lines
+from sidecar.report.describe import bug_json, directed_summary, facts, labelled
+from sidecar.store.catalog import Catalog
 
 _STYLES = {"high": "bold red", "medium": "yellow", "low": "cyan"}
 
@@ -147,7 +148,8 @@ def _status_parts(
     yield from ("", funnel(status), _backlog(status))
     if status["sample_crashes"]:
         crashes = counted(status["sample_crashes"], "crash", "crashes")
-        yield f"random sample: {crashes}, {status['sample_missed']:.1%} missed by owed work alone"
+        share = status["sample_missed"]
+        yield f"random sample: {crashes}, {share:.1%} from bugs that no new pattern showed"
     if status["warnings"]:
         yield ""
         yield from (plain(f"! {warning}", "yellow") for warning in status["warnings"])
@@ -172,3 +174,14 @@ def _status_parts(
             Text("Newest bugs", "bold"),
             bug_table(bugs[::-1][: min(max(rows // 4, 1), 5)]),
         )
+
+
+def print_bug(catalog: Catalog, bug: Bug, more: Sequence[tuple[str, str]]) -> None:
+    screen = console()
+    screen.print(plain(f"{bug.id}  {bug.title}", "bold"))
+    print(labelled([*facts(bug, bug.lead), *more]))
+    print()
+    for evidence in bug.evidence:
+        fixed = ", which no longer shows it" if evidence.fixed else ""
+        screen.print(plain(f"── {evidence.kind} on the {evidence.build} build{fixed}", "bold"))
+        print(printable_lines(catalog.contents(bug, evidence).report))

@@ -16,7 +16,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from sidecar.daemon.settlement import Settlement
 from sidecar.model.campaign import Campaign
 
 PROTOCOL = 1
@@ -25,7 +24,7 @@ Message = dict[str, Any]
 
 @contextlib.contextmanager
 def socket_address(campaign: Campaign) -> Iterator[str]:
-    """By way of a descriptor, since an address holds only 108 bytes."""
+    """Names the socket by way of a descriptor, since an address holds only 108 bytes."""
     folder = os.open(campaign.home, os.O_PATH)
     try:
         yield f"/proc/self/fd/{folder}/{campaign.socket.name}"
@@ -38,7 +37,7 @@ class Peer:
     connection: socket.socket
     received: bytes = b""
     joined: bool = False
-    settlement: Settlement | None = None
+    left: Callable[[], int] | None = None  # of the work that it waits for
 
 
 class ControlServer:

@@ -18,9 +18,10 @@ from sidecar.model.campaign import Campaign
 from sidecar.model.crash import Bug
 from sidecar.model.errors import SetupError
 from sidecar.model.settings import Settings
-from sidecar.output.describe import bug_json
+from sidecar.report.describe import bug_json
 from sidecar.store.catalog import Catalog, Told
 from sidecar.store.database import Database
+from sidecar.store.facts import HOOK_FAILED_FOR
 
 _LIMIT_SECONDS = 60
 _FAREWELL_SECONDS = 10  # for all the bugs that are left when the daemon ends
@@ -96,7 +97,7 @@ class Hook:
                 )
             except OSError as error:
                 log.error("on_new_bug cannot be run", id=bug.id, why=str(error))
-                self._database.set_fact("hook_failed_for", bug.id)
+                self._database.set_fact(HOOK_FAILED_FOR, bug.id)
                 return False
         assert process.stdout
         os.set_blocking(process.stdout.fileno(), False)
@@ -112,7 +113,7 @@ class Hook:
                 call.said = f"it was stopped after {_LIMIT_SECONDS} s".encode()
             return False
         self._catalog.advance(call.bug, Told.HANDED_OVER)
-        self._database.set_fact("hook_failed_for", call.bug.id if status else None)
+        self._database.set_fact(HOOK_FAILED_FOR, call.bug.id if status else None)
         if status:
             said = call.said.decode(errors="replace").strip()
             log.warning("on_new_bug failed", id=call.bug.id, status=status, said=said)

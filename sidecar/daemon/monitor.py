@@ -1,5 +1,6 @@
 """Works out rates and warnings, and publishes them: to the store, and to the builds' instances."""
 
+import math
 import time
 from collections import Counter, deque
 from dataclasses import dataclass
@@ -7,16 +8,14 @@ from typing import Any
 
 import structlog
 
-from sidecar.daemon.intake import Intake
-from sidecar.daemon.ledger import Ledger
-from sidecar.daemon.roster import Roster
-from sidecar.model.campaign import Campaign
+from sidecar.bindings.symbolizer import find_symbolizer
+from sidecar.daemon.builds import Builds
+from sidecar.intake.intake import Intake
 from sidecar.model.text import counted
-from sidecar.output.instance import append_plot, write_stats
+from sidecar.report.tree import OutputTree
 from sidecar.store.database import Database
-from sidecar.store.owed import OwedLog
+from sidecar.store.facts import LIVE
 from sidecar.store.progress import Progress
-from sidecar.triage.symbolizer import find_symbolizer
 
 _WINDOW_SECONDS = 15
 _STATS_SECONDS = 5
@@ -39,25 +38,31 @@ class _Sample:
 
 class Monitor:
     def __init__(
-        self, database: Database, campaign: Campaign, intake: Intake, roster: Roster, ledger: Ledger
+        self, database: Database, intake: Intake, builds: Builds, tree: OutputTree
     ) -> None:
-        self._database = database
-        self._campaign = campaign
-        self._intake = intake
-        self._roster = roster
-        self._ledger = ledger
-        self._progress = Progress(database)
-        self._owed = OwedLog(database)
+        self._database, self._intake, self._builds = database, intake, builds
+        self._instances, self._progress = tree.instances, Progress(database)
         self._samples: deque[_Sample] = deque()
         self._published: dict[str, Any] = {}
         self._written: dict[str, tuple[float, object]] = {}  # when, and of what figures
         self._warned: set[str] = set()
-        self.troubles: dict[str, str | None] = {}  # warnings that other parts set, and log
+        self.troubles: dict[object, str | None] = {}  # warnings that other parts set, and log
         self._has_symbolizer = find_symbolizer() is not None
 
     def update(self, *, leaving: bool = False) -> None:
-        self._store_shed()
-        now = self._sample()
+        states, held = self._builds.states.values(), self._intake.owed.held()
+        # The same input is shed by each build, and counts once.
+        if shed := max((state.spare.shed for state in states), default=0):
+            self._database.count("shed", shed)
+            for state in states:
+                state.spare.shed = 0
+        now = _Sample(
+            time=time.monotonic(),
+            executions=self._progress.executions(),
+            patterns=self._progress.patterns(),
+            checks=Counter({s.build.name: s.record.checks for s in states}),
+            backlog=max((s.record.backlog(held) for s in states if s.is_working), default=0),
+        )
         while len(self._samples) > 1 and now.time - self._samples[0].time > _WINDOW_SECONDS:
             self._samples.popleft()
         then = self._samples[0] if self._samples else now
@@ -73,55 +78,43 @@ class Monitor:
                 for name in sorted(tapped)
             },
             "builds": {name: round(rate, 1) for name, rate in checks.items()},
-            "clears_in": round(now.backlog / clearing)
-            if clearing > 0
-            else None
-            if now.backlog
-            else 0,
-            "max_rank": self._intake.max_rank,
+            "clears_in": now.backlog and (round(now.backlog / clearing) if clearing > 0 else None),
             "warnings": self.warnings() + _flood_warnings(then, now),
         }
         if live != self._published:
-            self._database.set_fact("live", live)
+            self._database.set_fact(LIVE, live)
             self._published = live
         totals = (now.executions.total(), now.patterns, max(now.checks.values(), default=0))
-        if self._is_due("timeline", totals, 0 if leaving else _TIMELINE_SECONDS, float("inf")):
+        if self._is_due("timeline", totals, 0 if leaving else _TIMELINE_SECONDS):
             self._progress.add_to_timeline(int(time.time()), *totals)
-        self._write_instances(checks, leaving)
 
-    def _store_shed(self) -> None:
-        # The same input is shed by each build, and counts once.
-        if shed := max((station.spare.shed for station in self._roster), default=0):
-            self._database.count("shed", shed)
-            for station in self._roster:
-                station.spare.shed = 0
-
-    def _sample(self) -> _Sample:
-        held = self._owed.held()
-        return _Sample(
-            time=time.monotonic(),
-            executions=self._progress.executions(),
-            patterns=self._progress.patterns(),
-            checks=Counter({s.build.name: s.record.checks for s in self._roster}),
-            backlog=max((s.backlog(held) for s in self._roster if s.is_working), default=0),
-        )
+        for name in self._builds.checkers:
+            record = self._builds.states[name].record
+            figures = self._instances.figures(record, checks[name])
+            new_crash = self._is_due(f"crashes {name}", figures.crashes, 0)
+            pause = 0 if leaving or new_crash else _STATS_SECONDS
+            if self._is_due(f"stats {name}", figures, pause, _IDLE_STATS_SECONDS):
+                self._instances.write_stats(record, figures)
+            pause = 0 if leaving else _PLOT_SECONDS
+            if self._is_due(f"plot {name}", (record.checks, figures.crashes), pause):
+                self._instances.append_plot(record, figures)
 
     def warnings(self) -> list[str]:
-        """What only a running daemon knows. Each is logged when it first appears."""
+        """Returns those that only a running daemon knows, and logs each when it first appears."""
         found = []
-        for station in self._roster:
-            build = station.build
-            if not station.checker:
+        for state in self._builds.states.values():
+            build, checker = state.build, self._builds.checkers.get(state.build.name)
+            if not checker:
                 found.append(
                     f"{build.name} waits to learn the target's arguments from the first afl-fuzz "
                     "instance. To start at once, give them after `--`."
                 )
-            elif not station.checker.recipe.randomize:
+            elif not checker.recipe.randomize:
                 found.append(
                     f"{build.name} starts only with address randomisation off, so it is run that "
                     "way. The host is at fault; see `sidecar doctor`."
                 )
-            if build.oversized_buffer and "asan" in build.sanitizers:
+            if build.hides_overreads:
                 found.append(
                     f"{build.name} reads its input from AFL++'s 1 MiB buffer, where a read past "
                     "the end goes unseen. Copy the input into a malloc of its exact size."
@@ -141,27 +134,14 @@ class Monitor:
         self._warned = set(found)
         return [*filter(None, self.troubles.values()), *found]
 
-    def _is_due(self, what: str, figures: object, if_changed: float, anyway: float) -> bool:
+    def _is_due(
+        self, what: str, figures: object, if_changed: float, anyway: float = math.inf
+    ) -> bool:
         when, before = self._written.get(what, (-1e9, None))
         due = time.monotonic() - when >= (anyway if figures == before else if_changed)
         if due:
             self._written[what] = time.monotonic(), figures
         return due
-
-    def _write_instances(self, rates: dict[str, float], leaving: bool) -> None:
-        for station in self._roster:
-            name, record = station.build.name, station.record
-            if not station.checker:
-                continue
-            figures = self._ledger.figures(record, rates[name])
-            folder = self._campaign.instance(name)
-            new_crash = self._is_due(f"crashes {name}", figures.crashes, 0, float("inf"))
-            pause = 0 if leaving or new_crash else _STATS_SECONDS
-            if self._is_due(f"stats {name}", figures, pause, _IDLE_STATS_SECONDS):
-                write_stats(self._ledger.tree, folder, record, figures)
-            pause = 0 if leaving else _PLOT_SECONDS
-            if self._is_due(f"plot {name}", (record.checks, figures.crashes), pause, float("inf")):
-                append_plot(folder, record, figures)
 
 
 def _flood_warnings(then: _Sample, now: _Sample) -> list[str]:

@@ -1,24 +1,23 @@
 """A campaign's state, read from its store and its folders, whether or not a daemon runs."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
+from sidecar.bindings import disk
 from sidecar.daemon.lock import holder
-from sidecar.daemon.target import stored_target
-from sidecar.execution import room
-from sidecar.ingest.instances import Instance, instances
-from sidecar.ingest.retap import tapped_commands
-from sidecar.model.build import Target
+from sidecar.launch.campaign import stored_target
+from sidecar.launch.instances import Instance, instances
+from sidecar.launch.retap import tapped_commands
+from sidecar.model.build import BuildRecord, Target
 from sidecar.model.campaign import Campaign
 from sidecar.model.crash import STATES
 from sidecar.model.text import counted
-from sidecar.output.describe import shell_line, shell_word
+from sidecar.report.describe import shell_line, shell_word
+from sidecar.store import facts
 from sidecar.store.catalog import Catalog
 from sidecar.store.database import Database
+from sidecar.store.facts import Json
 from sidecar.store.owed import OwedLog
-from sidecar.store.progress import BuildRecord, Progress, TapRecord
-
-Json = dict[str, Any]
+from sidecar.store.progress import Progress, TapRecord
 
 _UNSTABLE_PERCENT = 80
 
@@ -27,13 +26,13 @@ def read_status(database: Database, campaign: Campaign) -> Json:
     pid = holder(campaign)
     progress, owed = Progress(database), OwedLog(database)
     with database.transaction(writing=False):
-        live = database.fact("live", {}) if pid is not None else {}
+        live = database.fact(facts.LIVE) if pid is not None else {}
         counters, taps, held = database.counters(), progress.taps(), owed.held()
         records = [record for record in progress.builds().values() if record.active]
         catalog = Catalog(database, campaign)
         states, (sampled, missed) = catalog.states(), catalog.sampled_crashes()
-        target, directed = stored_target(database), database.fact("directed")
-        fleet = database.fact("fleet")
+        target, directed = stored_target(database), database.fact(facts.DIRECTED)
+        fleet = database.fact(facts.FLEET)
 
     builds = [
         {
@@ -45,7 +44,7 @@ def read_status(database: Database, campaign: Campaign) -> Json:
             "cpu_seconds": round(record.cpu_seconds, 3),
             "spare_checks": record.spare_checks,
             "spare_cpu_seconds": round(record.spare_cpu_seconds, 3),
-            "backlog": sum(map(record.done.missing, held.values())),
+            "backlog": record.backlog(held),
             "timeouts": counters.get(f"timeout.{record.name}", 0),
             "out_of_memory": counters.get(f"out-of-memory.{record.name}", 0),
             "suspended": record.suspended,
@@ -84,9 +83,9 @@ def read_status(database: Database, campaign: Campaign) -> Json:
     status["warnings"] = [*_warnings(status), *live.get("warnings", ())]
     if directed and (warning := directed.pop("warning")):
         status["warnings"].append(warning)
-    if not room.has_room(campaign.home, room.FOR_LOGGING):  # which a daemon may fail to store
+    if not disk.has_room(campaign.home, disk.FOR_LOGGING):  # which a daemon may fail to store
         status["warnings"].insert(0, "The disk is nearly full, so new work waits. Make room on it.")
-    if bug := database.fact("hook_failed_for"):
+    if bug := database.fact(facts.HOOK_FAILED_FOR):
         status["warnings"].append(f"on_new_bug failed for {bug}. The daemon's log says why.")
     return status
 

@@ -4,9 +4,9 @@ import itertools
 import time
 from collections.abc import Collection, Mapping
 
-from sidecar.bindings import search
-from sidecar.bindings.search import Task
+from sidecar.directed import area
 from sidecar.directed.agenda import Agenda, Aim, Entry
+from sidecar.directed.area import Task
 from sidecar.directed.tracer import Harvest, Probe, Tracer
 
 _RANDOM_TRIES = 30  # in an entry's first turn, as in the paper. Later ones get more.
@@ -34,7 +34,7 @@ class Explorer:
         tracer.mark_targets({block for own in targets for block in own})
 
     def learn(self, seed: bytes) -> None:
-        if len(seed) <= search.SEED_BYTES:
+        if len(seed) <= area.SEED_BYTES:
             hits, ended = self._tracer.trace(seed)
             self._tracer.take_in_calls()
             self.entered.update(hits)
@@ -75,7 +75,7 @@ class Explorer:
         seed, focus = entry.seed, self._probe(entry.aim, entry.block)
         # The bytes that choose a function on the way are held, unless the choice is what varies.
         needed = self._tracer.graph.needed_callees(entry.block) if entry.aim != Aim.CALLEE else ()
-        callees = [self._probe(Aim.CALLEE, callee) for callee in needed][: search.PROBES // 2]
+        callees = [self._probe(Aim.CALLEE, callee) for callee in needed][: area.PROBES // 2]
         by_chance = self._analyse(seed, [focus, *callees])
         known = self._positions[seed]
         held = {offset for callee in callees for offset in known[callee]}
@@ -109,7 +109,7 @@ class Explorer:
             return Harvest()
         others = (e for e in self.agenda.entries.values() if any(s is seed for s in e.seeds))
         wanted = dict.fromkeys((*needed, *(self._probe(each.aim, each.block) for each in others)))
-        probes = list(itertools.islice((p for p in wanted if p not in known), search.PROBES - 1))
+        probes = list(itertools.islice((p for p in wanted if p not in known), area.PROBES - 1))
         positions, harvest = (self._taint or self._tracer).positions(
             seed, probes, by_labels=bool(self._taint), seconds=10 * self._turn_seconds
         )

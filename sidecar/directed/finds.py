@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from sidecar.model.campaign import Campaign
-from sidecar.output.files import TreeWriter, write_whole
+from sidecar.report.files import TreeWriter, write_whole
 
 
 class Finds:

@@ -8,18 +8,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sidecar.bindings.elf import Elf
+from sidecar.bindings.symbolizer import find_symbolizer, look_up_many
 from sidecar.model.build import Build
 from sidecar.model.crash import Frame
 from sidecar.model.errors import SetupError
+from sidecar.oracles import ORACLES
 from sidecar.triage import names
-from sidecar.triage.symbolizer import find_symbolizer, look_up_many
 
 # Of all that a sanitizer adds, these can report. The rest is its bookkeeping.
 _CHECK = re.compile(
-    r"__(?P<asan>asan)_(report_|load[\dN]|store[\dN]|mem)|__(?P<ubsan>ubsan)_handle_"
-    r"|__(?P<msan>msan)_(maybe_)?warning|__interceptor_((mem|str|stp|wcs)[a-z]+|v?sn?printf)$"
+    "".join(
+        f"(?P<{name}>{each.check_calls})|" for name, each in ORACLES.items() if each.check_calls
+    )
+    + r"__interceptor_((mem|str|stp|wcs)[a-z]+|v?sn?printf)$"
 )
-_ALLOCATION = re.compile(r"(malloc|calloc|realloc|strn?dup|aligned_alloc|posix_memalign|_Zn[wa]m)$")
 _LEAST_BYTES = 8  # for a check; a plain build with coverage may be no smaller than the other
 
 
@@ -33,20 +35,16 @@ class Site:
     columns: tuple[int, ...] = ()  # of its checks
 
 
-def _called_names(elf: Elf) -> set[str]:
-    called = {callee for _, callee in elf.calls()}
-    return {function.name for function in elf.functions if function.address in called}
-
-
 def _checks(build: Build, plain: Elf, in_plain: set[str]) -> Iterator[tuple[int, str, float]]:
     """Each one's address, its sanitizer, and its share of what its function has grown by."""
-    elf, sanitizers = Elf(build.path), {}
+    elf, sanitizers = Elf(build.path), dict[int, str]()
     for address, _, name in elf.functions:
-        if build.finds_leaks and _ALLOCATION.match(name):
-            sanitizers[address] = "lsan"
-        elif name not in in_plain and (check := _CHECK.match(name)):
-            word = check["asan"] or check["ubsan"] or check["msan"] or build.sanitizers[0]
-            sanitizers.setdefault(address, word)
+        if check := _CHECK.match(name):
+            word = check.lastgroup or build.sanitizers[0]
+            # A leak check hooks the program's own calls, which the plain build makes too.
+            is_leak_check = check.lastgroup and ORACLES[word].finds_leaks
+            if build.can_show(word) if is_leak_check else name not in in_plain:
+                sanitizers.setdefault(address, word)
     starts = [function.address for function in elf.functions]
     by_function = defaultdict(list)
     for address, callee in elf.calls():
@@ -64,7 +62,8 @@ def find_sites(plain_path: Path, builds: Sequence[Build]) -> list[Site]:
     if not (symbolizer := find_symbolizer()):
         raise SetupError("llvm-symbolizer was not found, so checks have no lines. Install llvm.")
     plain = Elf(plain_path)
-    in_plain = _called_names(plain)
+    called = {callee for _, callee in plain.calls()}
+    in_plain = {function.name for function in plain.functions if function.address in called}
     scores: defaultdict[tuple[str, str | None], float] = defaultdict(float)
     found: defaultdict[tuple[str, int], set[str]] = defaultdict(set)
     columns: defaultdict[tuple[str, int], set[int]] = defaultdict(set)

@@ -7,12 +7,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from sidecar.bindings.elf import Elf
+from sidecar.bindings.symbolizer import Symbolizer
 from sidecar.directed.sites import Site
-from sidecar.directed.tracer import Tracer
+from sidecar.directed.tracer import Tracer, inspect_tracer
 from sidecar.model.crash import Frame
 from sidecar.model.errors import SetupError
+from sidecar.model.settings import Settings
 from sidecar.triage import names
-from sidecar.triage.symbolizer import Symbolizer
 
 
 class Lines:
@@ -67,3 +68,20 @@ def site_hits(
 def sample_of(seeds: Sequence[bytes]) -> Sequence[bytes]:
     """Enough for a profile."""
     return seeds[:: 1 + len(seeds) // 1000]
+
+
+def check_directed(settings: Settings) -> None:
+    if not settings.trace:
+        if settings.taint or settings.aim:
+            raise SetupError(
+                f"--{'taint' if settings.taint else 'aim'} is for the directed worker, which needs "
+                "--trace too. Make that build with SIDECAR_BUILD=trace CC=sidecar-cc."
+            )
+        return
+    inspect_tracer(settings.trace, "trace", reuse=settings.reuse)
+    if settings.taint:
+        inspect_tracer(settings.taint, "taint", reuse=settings.reuse)
+    if settings.aim:
+        lines = Lines(settings.trace)
+        for aim in settings.aim:
+            lines.aimed_at(aim)

@@ -11,17 +11,18 @@ import random
 import re
 import struct
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from sidecar.bindings import search
-from sidecar.bindings.elf import Elf
-from sidecar.bindings.search import Task
+from sidecar.bindings.files import SEARCH, installed_file
+from sidecar.directed import area
+from sidecar.directed.area import Task
 from sidecar.directed.graph import Graph
-from sidecar.execution.builds import inspect_binary
-from sidecar.execution.forkserver import Cancel, sealed_memory
-from sidecar.execution.recipe import Recipe
-from sidecar.execution.runner import BuildRunner
+from sidecar.execute.builds import inspect_binary
+from sidecar.execute.executor import Workspace
+from sidecar.execute.forkserver import ForkEngine
+from sidecar.execute.process import sealed_memory
+from sidecar.execute.recipe import Recipe
 from sidecar.model.build import Build, Target
 from sidecar.model.errors import BuildError
 from sidecar.model.settings import Settings
@@ -31,15 +32,14 @@ _SLICE_MS = 16
 _TIMEOUT_MS = 250  # at most: a slow mutant is seldom worth the many that it displaces
 _INFERRED_UNITS = 256
 _FOUND = struct.Struct("=II")
-_BLOCK_BYTES = ctypes.sizeof(search.Block)
-_BLOCKS_AT = search.Area.trace.offset + search.Trace.blocks.offset
+_BLOCK_BYTES = ctypes.sizeof(area.Block)
+_BLOCKS_AT = area.Area.trace.offset + area.Trace.blocks.offset
 
 
 def inspect_tracer(path: Path, kind: str, *, reuse: bool) -> Build:
-    """`kind` is trace or taint."""
+    """Reads a build, and refuses it unless it is of `kind`: trace or taint."""
     build = inspect_binary(path, reuse=reuse, flag=f"--{kind}")
-    symbols = Elf(build.path).symbols
-    if search.TRACER_SYMBOL not in symbols or (search.TAINT_SYMBOL in symbols) != (kind == "taint"):
+    if build.runtime != kind:
         raise BuildError(
             f"{path} is not a {kind} build.", f"Build it with SIDECAR_BUILD={kind} CC=sidecar-cc."
         )
@@ -62,22 +62,23 @@ class Harvest:
 
 
 class Tracer:
-    """Raises BuildError, OSError and Cancelled as a BuildRunner does."""
+    """Raises BuildError, OSError and Cancelled as an Executor does."""
 
     def __init__(
-        self, build: Build, target: Target, settings: Settings, scratch: Path, cancel: Cancel | None
+        self, build: Build, target: Target, settings: Settings, workspace: Workspace
     ) -> None:
         self.runs, self.cpu_seconds = 0, 0.0
         self.seconds_each = math.inf  # for a run, in the batch where they were quickest
-        self._fd = sealed_memory("sidecar-search", ctypes.sizeof(search.Area))
+        self._fd = sealed_memory("sidecar-search", ctypes.sizeof(area.Area))
         self._memory = mmap.mmap(self._fd, 0)
-        self._area = search.Area.from_buffer(self._memory)
+        self._area = area.Area.from_buffer(self._memory)
         self._blocks = self._area.trace.blocks
         self._calls_told = self.load_address = 0
         self._random = random.Random()
         settings = settings.model_copy(update={"timeout": min(settings.timeout, _TIMEOUT_MS)})
-        recipe = Recipe(build.fitted_to(target), target, settings, search_fd=self._fd, warmup_ms=0)
-        self._recipe, self._runner = recipe, BuildRunner(recipe, scratch, cancel=cancel)
+        recipe = Recipe(build.fitted_to(target), target, settings, nice=0, warmup_ms=0)
+        recipe = replace(recipe, source_path=installed_file(SEARCH), source_fd=self._fd)
+        self._path, self._executor = build.path, ForkEngine(recipe).open(workspace)
         try:
             self.graph = self._describe()
         except BaseException:
@@ -85,7 +86,7 @@ class Tracer:
             raise
 
     def close(self) -> None:
-        self._runner.close()
+        self._executor.close()
         os.close(self._fd)
 
     def _describe(self) -> Graph:
@@ -100,29 +101,29 @@ class Tracer:
             at += 1 + told[at]
         if not tables[0] or not tables[1]:
             raise BuildError(
-                f"{self._recipe.build.path} has no control-flow tables.",
+                f"{self._path} has no control-flow tables.",
                 "Compile every file with SIDECAR_BUILD set, not only the link.",
             )
         return Graph(*tables)
 
     def _found(self) -> bytes:
-        size = min(self._area.answer.found_bytes, search.FOUND_BYTES)
-        return self._memory[search.Area.found.offset : search.Area.found.offset + size]
+        size = min(self._area.answer.found_bytes, area.FOUND_BYTES)
+        return self._memory[area.Area.found.offset : area.Area.found.offset + size]
 
     def _turn(self, task: Task, seed: bytes, seconds: float = math.inf, **order: int) -> None:
-        area = self._area
-        area.answer = search.Answer()
-        area.order.task, area.order.size = task, len(seed)
-        area.order.random = self._random.getrandbits(64)
+        shared = self._area
+        shared.answer = area.Answer()
+        shared.order.task, shared.order.size = task, len(seed)
+        shared.order.random = self._random.getrandbits(64)
         for name in ("turn", "goal", "random_tries", "probes", "unit", "held_count"):
-            setattr(area.order, name, order.get(name, 0))
-        ctypes.memmove(area.seed, seed, len(seed))
+            setattr(shared.order, name, order.get(name, 0))
+        ctypes.memmove(shared.seed, seed, len(seed))
         batch = _BATCH if task > Task.RUN else _BATCH[:1]
-        while not area.answer.finished and seconds > 0:
-            runs = area.answer.runs
-            spent = self._runner.run(batch, leaks=False, slice_ms=_SLICE_MS).cpu_seconds
+        while not shared.answer.finished and seconds > 0:
+            runs = shared.answer.runs
+            spent = self._executor.run(batch, leaks=False, slice_ms=_SLICE_MS).cpu_seconds
             self.cpu_seconds += spent
-            self.runs += (done := min(max(area.answer.runs - runs, 0), len(batch)))
+            self.runs += (done := min(max(shared.answer.runs - runs, 0), len(batch)))
             self.seconds_each = min(self.seconds_each, spent / done if done else math.inf)
             seconds -= max(spent, _SLICE_MS / 4000)
             if not done:  # a target has written over the search's state
@@ -132,20 +133,20 @@ class Tracer:
         found, harvest, at = self._found(), Harvest(), 0
         while at + _FOUND.size <= len(found):
             size, why = _FOUND.unpack_from(found, at)
-            at += _FOUND.size + min(size, search.SEED_BYTES)
-            data = found[at - min(size, search.SEED_BYTES) : at]
-            harvest.new += [data] * bool(why & search.FOUND_NEW)
-            harvest.suspects += [data] * bool(why & search.FOUND_SUSPECT)
-            harvest.crashing += [data] * bool(why & search.FOUND_CRASH)
+            at += _FOUND.size + min(size, area.SEED_BYTES)
+            data = found[at - min(size, area.SEED_BYTES) : at]
+            harvest.new += [data] * bool(why & area.FOUND_NEW)
+            harvest.suspects += [data] * bool(why & area.FOUND_SUSPECT)
+            harvest.crashing += [data] * bool(why & area.FOUND_CRASH)
         return harvest
 
     def _column(self, member: str) -> slice:
-        start = _BLOCKS_AT + getattr(search.Block, member).offset
+        start = _BLOCKS_AT + getattr(area.Block, member).offset
         return slice(start, start + len(self.graph) * _BLOCK_BYTES, _BLOCK_BYTES)
 
     def mark_targets(self, blocks: Collection[int]) -> None:
         for block in blocks:
-            self._blocks[block].flags |= search.TARGET
+            self._blocks[block].flags |= area.TARGET
 
     def trace(self, seed: bytes) -> tuple[dict[int, int], bool]:
         """Hits by block, and whether the run came to its end."""
@@ -158,7 +159,7 @@ class Tracer:
     def take_in_calls(self) -> None:
         """Adds to the graph the indirect calls that were first made since the last time."""
         trace, told = self._area.trace, self._calls_told
-        self._calls_told = min(trace.call_count, search.MAX_CALLS)
+        self._calls_told = min(trace.call_count, area.MAX_CALLS)
         for call in trace.calls[told : self._calls_told]:
             self.graph.add_call(
                 *((a + self.load_address) % 2**64 for a in (call.site, call.callee))
@@ -171,7 +172,7 @@ class Tracer:
             for block in probe.before:
                 self._blocks[block].before = number
 
-        for number, probe in enumerate(probes, search.FOCUS):
+        for number, probe in enumerate(probes, area.FOCUS):
             place(probe, number)
         try:
             yield
@@ -183,7 +184,7 @@ class Tracer:
         self, seed: bytes, probes: Sequence[Probe], *, by_labels: bool, seconds: float
     ) -> tuple[list[list[int]], Harvest]:
         """For each of up to PROBES - 1 probes, the offsets of the bytes that reach it."""
-        unit = math.ceil(max(len(seed), 1) / (search.UNITS if by_labels else _INFERRED_UNITS))
+        unit = math.ceil(max(len(seed), 1) / (area.UNITS if by_labels else _INFERRED_UNITS))
         task = Task.TAINT if by_labels else Task.INFER
         with self._probing(probes):
             self._turn(task, seed, seconds, probes=len(probes) + 1, unit=unit)
@@ -206,9 +207,9 @@ class Tracer:
         seconds: float,
         **order: int,
     ) -> Harvest:
-        if (surplus := len(positions) - search.POSITIONS) > 0:
-            positions = positions[self._random.randint(0, surplus) :][: search.POSITIONS]
-        held = held[: search.POSITIONS]
+        if (surplus := len(positions) - area.POSITIONS) > 0:
+            positions = positions[self._random.randint(0, surplus) :][: area.POSITIONS]
+        held = held[: area.POSITIONS]
         self._area.order.positions[: len(positions)] = positions
         self._area.order.position_count = len(positions)
         self._area.order.held[: len(held)] = held

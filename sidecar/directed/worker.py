@@ -19,22 +19,23 @@ from typing import Any
 
 import xxhash
 
-from sidecar.bindings.search import SEED_BYTES
+from sidecar.bindings import disk
+from sidecar.directed.area import SEED_BYTES
 from sidecar.directed.explorer import Explorer
 from sidecar.directed.finds import Finds
 from sidecar.directed.pruning import prune
 from sidecar.directed.sites import find_sites
 from sidecar.directed.targets import Lines, sample_of, site_hits
 from sidecar.directed.tracer import Harvest, Tracer, inspect_tracer
-from sidecar.execution import room
-from sidecar.execution.builds import inspect_binary, inspect_build
-from sidecar.execution.forkserver import Cancel
+from sidecar.execute.builds import inspect_binary, inspect_build
+from sidecar.execute.executor import Cancel, Workspace
 from sidecar.model.build import Target
 from sidecar.model.campaign import Campaign
 from sidecar.model.errors import BuildError, Cancelled, SetupError
 from sidecar.model.settings import Settings
 from sidecar.model.work import Input, Lane
-from sidecar.selection.budget import Allowance
+from sidecar.schedule.budget import Allowance
+from sidecar.store import facts
 from sidecar.store.database import Database
 from sidecar.store.owed import OwedLog
 from sidecar.store.progress import Progress
@@ -66,7 +67,7 @@ class Worker:
         self._sent, self._charged = 0, 0.0
         self._checks_lag = False
         self._warning: str | None = None
-        self._earlier = {key: database.fact("directed", {}).get(key, 0) for key in _COUNTS}
+        self._earlier = {key: (database.fact(facts.DIRECTED) or {}).get(key, 0) for key in _COUNTS}
 
     def close(self) -> None:
         for tracer in self._tracers:
@@ -74,7 +75,9 @@ class Worker:
 
     def _start(self, path: Path, kind: str, cancel: Cancel) -> Tracer:
         build = inspect_tracer(path, kind, reuse=self._settings.reuse)
-        tracer = Tracer(build, self._target, self._settings, self._campaign.scratch, cancel)
+        tracer = Tracer(
+            build, self._target, self._settings, Workspace(self._campaign.scratch, cancel)
+        )
         self._tracers.append(tracer)
         return tracer
 
@@ -98,7 +101,7 @@ class Worker:
         self._taint = self._start_taint(tracer, cancel)
         builds = (inspect_binary(path).fingerprint for path in (settings.trace, *settings.builds))
         version = xxhash.xxh3_64_hexdigest(ascii((*builds, settings.aim, settings.prune)).encode())
-        state = self._database.fact("directed_state", {})
+        state = self._database.fact(facts.DIRECTED_STATE)
         if state.get("version") != version:
             targets = self._choose_targets(tracer)
             state = {"version": version, "turns": {}, "targets": targets}
@@ -121,7 +124,7 @@ class Worker:
 
     def _save(self, state: dict[str, Any]) -> None:
         turns = state["turns"] | self._explorer.agenda.turns()
-        self._database.set_fact("directed_state", state | {"turns": turns})
+        self._database.set_fact(facts.DIRECTED_STATE, state | {"turns": turns})
 
     def _choose_targets(self, tracer: Tracer) -> list[tuple[dict[str, Any], list[int]]]:
         settings = self._settings
@@ -157,7 +160,7 @@ class Worker:
         self._allowance.accrue(share, now - self._accrued_at)
         self._allowance.spend(used - self._charged)
         self._accrued_at, self._charged = now, used
-        if not self._allowance or not room.has_room(self._campaign.home, room.FOR_LOGGING):
+        if not self._allowance or not disk.has_room(self._campaign.home, disk.FOR_LOGGING):
             self._stopping.wait(0.05)
             return
         held = self._owed.held()
@@ -191,7 +194,7 @@ class Worker:
             self._finds.add(data)
             self._own.add(hash(data))
         suspects = [data for data in dict.fromkeys(harvest.suspects) if hash(data) not in self._own]
-        if suspects and not self._database.fact("refusing"):
+        if suspects and not self._database.fact(facts.REFUSING):
             self._owed.append(Lane.RARE, [Input(data, _SOURCE) for data in suspects])
             self._own.update(map(hash, suspects))
             self._sent += len(suspects)
@@ -202,7 +205,7 @@ class Worker:
         reached = [site for site, own in self._targets if not covered.isdisjoint(own)]
         counts = sum(tracer.runs for tracer in self._tracers), self._sent, self._cpu_seconds
         self._database.set_fact(
-            "directed",
+            facts.DIRECTED,
             {
                 "targets": len(self._targets),
                 "reached": len(reached),
@@ -228,7 +231,7 @@ def main() -> int:
     """What went wrong is its standard output."""
     orders = json.loads(sys.stdin.buffer.readline())
     settings, stopping, cancel = Settings(**orders["settings"]), threading.Event(), Cancel()
-    target = Target.of(orders["target"])
+    target = Target.from_json(orders["target"]) or Target()
     threading.Thread(target=_await_end, args=(stopping, cancel), daemon=True).start()
     try:
         with (

@@ -6,23 +6,24 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sidecar.bindings.elf import Elf
-from sidecar.checking.checker import Checker
+from sidecar.bindings.symbolizer import Symbolizer
+from sidecar.check.checker import Checker
 from sidecar.doctor.finding import Finding, blocker, fine, warning
-from sidecar.execution.builds import inspect_build
-from sidecar.execution.libraries import foreign_libraries
-from sidecar.execution.runner import BuildRunner
+from sidecar.execute.builds import inspect_build
+from sidecar.execute.executor import Executors, Workspace
+from sidecar.execute.libraries import foreign_libraries
+from sidecar.execute.recipe import Recipe
 from sidecar.model.build import Build, Driver, Style, Target
 from sidecar.model.crash import Frame
 from sidecar.model.errors import BuildError
 from sidecar.model.settings import Settings
 from sidecar.model.work import Input
-from sidecar.triage.symbolizer import Symbolizer
+from sidecar.plugins import engine_for
 
 # Unlike enough that no one bug of the target's is likely to take them all.
 _PROBES = (b"\n", b"0 sidecar doctor\n" * 4, random.Random(0).randbytes(4096))
 _NO_LEAK_CHECK = "LeakSanitizer has encountered a fatal error"
 
-_NAMES = {"asan": "ASan", "msan": "MSan", "lsan": "LSan", "ubsan": "UBSan"}
 _STYLES = {
     Style.MAIN: "each input has a child of its own",
     Style.HARNESS: "a child calls LLVMFuzzerTestOneInput for many inputs",
@@ -36,30 +37,24 @@ def examine_build(path: Path, target: Target, settings: Settings) -> list[Findin
         build = inspect_build(path, reuse=settings.reuse)
     except BuildError as error:
         return [blocker("build", error.cause, error.remedy)]
-    return [
-        _kind(build),
-        *_trial(build, target, settings),
-        _debug_information(build),
-        *_harness(build),
-        *_libraries(build),
-    ]
+    names = "+".join(oracle.title for oracle in build.oracles) + " with traps" * build.traps
+    names += f" with the {build.runtime} runtime" * bool(build.runtime)
+    with contextlib.closing(Checker(build, target, settings, engine_for)) as checker:
+        return [
+            fine("build", f"{names}; {_STYLES[build.style]}."),
+            *_trial(checker, settings.out),
+            _debug_information(build),
+            *_harness(build),
+            *_libraries(checker.recipe),
+        ]
 
 
-def _kind(build: Build) -> Finding:
-    names = "+".join(_NAMES[name] for name in build.sanitizers) + " with traps" * build.traps
-    names += " with the light runtime" * build.light
-    return fine("build", f"{names}; {_STYLES[build.style]}.")
-
-
-def _trial(build: Build, target: Target, settings: Settings) -> Iterator[Finding]:
-    with (
-        contextlib.closing(Checker(build, target, settings)) as checker,
-        BuildRunner(checker.recipe, settings.out) as runner,
-    ):
+def _trial(checker: Checker, scratch: Path) -> Iterator[Finding]:
+    with contextlib.closing(Executors(Workspace(scratch))) as executors:
         try:
-            runner.start()
-            failure = _failure_on_every_probe(checker, runner)
-            leak_check = None if failure else runner.run_alone(b"\n", leaks=True, detailed=False)
+            failure = _failure_on_every_probe(checker, executors)
+            executor = executors.of(checker.engine)
+            leak_check = None if failure else executor.run_alone(b"\n", leaks=True, detailed=False)
         except BuildError as error:
             yield blocker("start", error.cause, error.remedy)
             return
@@ -87,10 +82,10 @@ def _trial(build: Build, target: Target, settings: Settings) -> Iterator[Finding
         )
 
 
-def _failure_on_every_probe(checker: Checker, runner: BuildRunner) -> str | None:
-    """In a few words, how the last one ended. None if any ran to its end."""
+def _failure_on_every_probe(checker: Checker, executors: Executors) -> str | None:
+    """Says in a few words how the last probe ended, unless one ran to its end."""
     for data in _PROBES:
-        checked = checker.examiner.check([Input(data, "doctor")], runner, leaks=False, slice_ms=0)
+        checked = checker.check([Input(data, "doctor")], executors, leaks=False, slice_ms=0)
         if checked.clean and not checked.stalls:
             return None
     if checked.stalls or not checked.crashes:
@@ -126,7 +121,7 @@ def _harness(build: Build) -> Iterator[Finding]:
             "LLVMFuzzerTestOneInput has no symbol, so each input takes a child. That is slow.",
             "Do not strip it.",
         )
-    if build.oversized_buffer and "asan" in build.sanitizers:
+    if build.hides_overreads:
         yield warning(
             "harness",
             "It reads its input from AFL++'s 1 MiB buffer (__AFL_FUZZ_TESTCASE_BUF), where a read "
@@ -135,13 +130,15 @@ def _harness(build: Build) -> Iterator[Finding]:
         )
 
 
-def _libraries(build: Build) -> Iterator[Finding]:
-    if names := foreign_libraries(build):
+def _libraries(recipe: Recipe) -> Iterator[Finding]:
+    if not (oracle := recipe.build.needs_instrumented_libraries):
+        return
+    if names := foreign_libraries(recipe):
         yield warning(
             "libraries",
-            f"MSan cannot see what these libraries write, so it may report values that are "
-            f"initialised: {', '.join(names)}.",
-            "Build them with -fsanitize=memory, or build the target without them.",
+            f"{oracle.title} cannot see what these libraries write, so it may report values that "
+            f"are initialised: {', '.join(names)}.",
+            f"Build them with {oracle.flags[0]}, or build the target without them.",
         )
-    elif "msan" in build.sanitizers:
-        yield fine("libraries", "It loads no library that MSan cannot see into.")
+    else:
+        yield fine("libraries", f"It loads no library that {oracle.title} cannot see into.")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from sidecar.doctor.finding import Finding, fine
-from sidecar.execution import options
+from sidecar.execute import options
 
 Options = dict[str, dict[str, str]]  # by variable, then by key
 

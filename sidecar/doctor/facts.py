@@ -10,9 +10,9 @@ from pathlib import Path
 
 from sidecar.bindings.elf import Elf
 from sidecar.bindings.files import SHIM, installed_file
-from sidecar.execution.process import can_fix_addresses
+from sidecar.bindings.symbolizer import Symbolizer, find_symbolizer
+from sidecar.execute.process import can_fix_addresses
 from sidecar.model.crash import Frame
-from sidecar.triage.symbolizer import Symbolizer, find_symbolizer
 
 _SAMPLES = 24  # they span less than half of the range once in 600,000 tries
 

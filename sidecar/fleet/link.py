@@ -43,21 +43,23 @@ class Link:
         self.news: BoxNews | None = None
         self.bugs: Mapping[str, BugNews] = {}
         self.bug_keys: Mapping[str, Sequence[str]] = {}  # for sidecar:ids, by its values
+        self.ids: dict[Signature, str] = {}  # as agreed with the fleet
 
         self._calls: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]
         self._calls = queue.SimpleQueue()
         self._untold: deque[tuple[str, list[bytes]]] = deque()
         self._told_bugs: dict[str, BugNews] = {}
         self._last_epoch = b""
-        self._ids: dict[Signature, str] = {}
         self._thread = threading.Thread(target=self._serve, daemon=True)
 
     def start(self) -> None:
+        """Starts the thread and waits briefly, or the first jobs would go without the fleet."""
         self._thread.start()
         futures.wait([self.call(lambda: None)], 1)
 
     def close(self) -> None:
-        """With a moment for its last news."""
+        """Ends the thread, with a moment for its last news."""
+        self.news = self.news and self.news.model_copy(update={"running": False})
         self._calls.put(None)
         if self._thread.is_alive():
             self._thread.join(_BEAT_SECONDS)
@@ -65,7 +67,7 @@ class Link:
             os.close(self.wakeup)
 
     def call(self, action: Callable[[], _T]) -> Future[_T]:
-        """The future is cancelled if the broker fails."""
+        """Has the thread do `action`. The future is cancelled if the broker fails."""
         future: Future[_T] = Future()
         self._calls.put((action, future))
         return future
@@ -79,11 +81,8 @@ class Link:
         """Learns the fleet's ids for them. It may wait, so it is not for the main thread."""
         with contextlib.suppress(BrokerError), self.broker.talking():
             for signature in {fault.signature for fault in faults}:
-                if self.epoch and signature not in self._ids and len(self._ids) < _MAX_NAMED:
-                    self._ids[signature] = agree_on_id(self.broker, self.campaign, signature)
-
-    def id_of(self, signature: Signature) -> str | None:
-        return self._ids.get(signature)
+                if self.epoch and signature not in self.ids and len(self.ids) < _MAX_NAMED:
+                    self.ids[signature] = agree_on_id(self.broker, self.campaign, signature)
 
     def _serve(self) -> None:
         beat_at = 0.0
@@ -99,7 +98,9 @@ class Link:
                         beat_at = time.monotonic() + _BEAT_SECONDS
                         self._beat()
                     if self.epoch:
-                        self._tell_checked()
+                        while self._untold:
+                            self.broker.mark_checked(*self._untold[0])
+                            self._untold.popleft()
                         if call:
                             self._answer(*call)
             except BrokerError as error:
@@ -110,7 +111,8 @@ class Link:
                 return
             if call[1].cancel():  # only if it was not done
                 call[1].set_running_or_notify_cancel()
-                self._drop_surplus()
+                while len(self._untold) > _MAX_UNTOLD:
+                    self._untold.popleft()
 
     def _answer(self, action: Callable[[], Any], future: Future[Any]) -> None:
         result = action()
@@ -149,12 +151,3 @@ class Link:
         if not self.epoch:
             log.info("joined the fleet", broker=broker.address, campaign=self.campaign)
         self.epoch, self.trouble = epoch, None
-
-    def _tell_checked(self) -> None:
-        while self._untold:
-            self.broker.mark_checked(*self._untold[0])
-            self._untold.popleft()
-
-    def _drop_surplus(self) -> None:
-        while len(self._untold) > _MAX_UNTOLD:
-            self._untold.popleft()

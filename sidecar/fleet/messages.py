@@ -3,7 +3,7 @@ never a command, a program or a path to write to. Whatever arrives is checked an
 
 import re
 from dataclasses import replace
-from typing import Annotated, Any, Literal, TypeVar, get_args
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgpack
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from sidecar.model.crash import SEVERITIES, Fault
 from sidecar.model.text import printable, printable_lines
 from sidecar.model.work import MAX_BATCH_INPUTS, Input
+from sidecar.oracles import ORACLES
 from sidecar.triage import kinds
 
 VERSION = 1
@@ -23,7 +24,7 @@ _Index = Annotated[int, Field(ge=0, lt=MAX_BATCH_INPUTS)]
 _Id = Annotated[str, Field(pattern=r"^[0-9a-f.]{1,40}$")]
 _Line = Annotated[str, Field(max_length=4096), AfterValidator(printable)]
 _Text = Annotated[str, Field(max_length=1 << 20), AfterValidator(printable_lines)]
-_Sanitizer = Literal["asan", "lsan", "msan", "ubsan"]
+_Sanitizer = Annotated[str, Field(pattern=f"^({'|'.join(ORACLES)})$")]
 
 
 class Refused(Exception):
@@ -70,7 +71,7 @@ def _checked_fault(fault: Fault) -> Fault:
     keys = (*filter(None, words), *signature.also)
     if (
         report.kind != kinds.as_word(report.kind)
-        or report.sanitizer not in get_args(_Sanitizer)
+        or report.sanitizer not in ORACLES
         or not 0 <= (signature.line or 0) < 1 << 31
         or len(fault.history) > MAX_BATCH_INPUTS
         or fault.severity not in SEVERITIES

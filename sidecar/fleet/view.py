@@ -1,14 +1,14 @@
 """The whole fleet, as `status` and `bugs` show it."""
 
 from collections.abc import Iterator
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from sidecar.fleet import messages
 from sidecar.fleet.broker import ALIVE_SECONDS, Broker
 from sidecar.fleet.messages import BoxNews, BugNews, Refused, WorkerNews
 from sidecar.model.crash import SEVERITIES, STATES
+from sidecar.store.facts import Json
 
-Json = dict[str, Any]
 _News = TypeVar("_News", BoxNews, BugNews, WorkerNews)
 
 _TOTALS = ("executions", "patterns", "checked", "backlog", "skipped", "lent")

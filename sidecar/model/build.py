@@ -1,9 +1,15 @@
 """A build, and how the target is called."""
 
 import enum
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+
+from sidecar.model.spans import Spans
+from sidecar.model.work import Lane
+from sidecar.oracles import ORACLES
+from sidecar.oracles.base import Oracle
 
 INPUT_MARK = "@@"
 
@@ -35,9 +41,8 @@ class Target:
     directory: str | None = None  # the fuzzer's working directory
 
     @classmethod
-    def of(cls, fields: dict[str, Any]) -> "Target":
-        """From its JSON."""
-        return replace(cls(**fields), args=tuple(fields["args"]))
+    def from_json(cls, fields: dict[str, Any] | None) -> "Target | None":
+        return replace(cls(**fields), args=tuple(fields["args"])) if fields else None
 
 
 @dataclass(frozen=True)
@@ -56,20 +61,34 @@ class Build:
     debug_info: bool = True
     shared_input: bool = False  # its own main reads through __AFL_FUZZ_TESTCASE_BUF
     libraries: tuple[str, ...] = ()
-    light: bool = False  # ASan's instrumentation with our runtime
+    runtime: str | None = None  # one of ours, which sidecar-cc linked in
 
     @property
     def kind(self) -> str:
-        """Its name, unless another build has that."""
-        return "light" if self.light else next(iter(self.sanitizers), "plain")
+        """The name that it gets, unless another build has that."""
+        return self.runtime or next(iter(self.sanitizers), "plain")
+
+    @property
+    def oracles(self) -> list[Oracle]:
+        return [ORACLES[name] for name in self.sanitizers]
+
+    def can_show(self, sanitizer: str) -> bool:
+        included = (name for each in self.oracles if not self.runtime for name in each.includes)
+        return sanitizer in (*self.sanitizers, *included)
 
     @property
     def finds_leaks(self) -> bool:
-        return self.kind in ("asan", "lsan")
+        return any(each.finds_leaks and self.can_show(name) for name, each in ORACLES.items())
 
     @property
-    def oversized_buffer(self) -> bool:
-        return self.shared_input and self.style is not Style.HARNESS
+    def needs_instrumented_libraries(self) -> Oracle | None:
+        return next((each for each in self.oracles if each.needs_instrumented_libraries), None)
+
+    @property
+    def hides_overreads(self) -> bool:
+        """Whether it would see a read past its input's end, but for AFL++'s oversized buffer."""
+        in_buffer = self.shared_input and self.style is not Style.HARNESS
+        return in_buffer and any(each.finds_overflows for each in self.oracles)
 
     @property
     def needs_arguments(self) -> bool:
@@ -81,24 +100,56 @@ class Build:
         return self.style is Style.HARNESS and self.driver is Driver.OWN
 
     def fitted_to(self, target: Target) -> "Build":
-        """Options mean something only to `main`."""
+        """Returns the build, set to run through its `main` if the target takes options."""
         has_options = target.args not in ((), (INPUT_MARK,))
         return replace(self, style=Style.MAIN) if self.skips_main and has_options else self
 
     def arguments(self, target: Target) -> tuple[str, ...]:
-        """What replays one input by hand. Without `@@`, the input is standard input."""
+        """Returns the arguments that replay an input by hand. Without `@@`, it goes to stdin."""
         if self.shared_input:  # without afl-fuzz it reads standard input, whatever file is named
             return tuple(word.replace(INPUT_MARK, "/dev/stdin") for word in target.args)
         if self.skips_main and not target.args:  # which suits a main that wants a file, too
             return ("/dev/stdin",)
         return target.args if self.driver is Driver.OWN else (INPUT_MARK,)
 
-    def command(self, target: Target) -> tuple[str, ...]:
-        return (str(self.path), *self.arguments(target))
+
+@dataclass(frozen=True)
+class BuildIdentity:
+    """One version of one build, and how to run it by hand. It is stored with what it shows."""
+
+    name: str
+    version: str  # of the binary, its arguments and the signature rules together
+    command: tuple[str, ...]
+    options: dict[str, str]
+    input_file: str | None = None
+
+
+@dataclass(frozen=True)
+class BuildRecord:
+    """How far a build has come in a campaign."""
+
+    name: str
+    path: str
+    sanitizers: tuple[str, ...] = ()
+    command: tuple[str, ...] = ()
+    version: str = ""
+    done: Spans = field(default_factory=Spans)  # of the owed log
+    checks: int = 0
+    cpu_seconds: float = 0
+    spare_checks: int = 0  # among them
+    spare_cpu_seconds: float = 0
+    has_run_clean: bool = False
+    active: bool = False  # one of the last daemon's builds
+    suspended: str | None = None  # why
+    mode: str | None = None  # as its engine tells
+    heap_gb: int | None = None
+
+    def backlog(self, held: Mapping[Lane, range]) -> int:
+        return sum(map(self.done.missing, held.values()))
 
 
 def file_stamp(path: Path) -> tuple[int, ...]:
-    """Empty for a file that is not there."""
+    """Returns what changes when a file does, or nothing if it is not there."""
     try:
         about = path.stat()
     except OSError:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sidecar.model.work import Input
+from sidecar.oracles.base import LEAK
 
 EXCERPT_CONTEXT = 3  # lines on each side
 
@@ -45,7 +46,7 @@ class Stack:
 
     @property
     def shown_frames(self) -> list[Frame]:
-        """Without those of our forkserver."""
+        """The frames, less those of our forkserver."""
         return [frame for frame in self.frames if not frame.is_shim]
 
 
@@ -64,6 +65,10 @@ class Report:
     @property
     def frames(self) -> tuple[Frame, ...]:
         return self.stacks[0].frames if self.stacks else ()
+
+    @property
+    def is_fatal(self) -> bool:
+        return self.stated_file is None and self.kind != LEAK
 
 
 @dataclass(frozen=True)
@@ -120,7 +125,7 @@ class Stall:
 
 @dataclass(frozen=True)
 class Evidence:
-    """One build's word on a bug."""
+    """What one build shows of a bug."""
 
     build: str
     sanitizer: str

@@ -1,3 +1,6 @@
+"""The errors that the parts raise for each other and for the user."""
+
+
 class SetupError(Exception):
     """Something that the user can put right. The message says what happened and what to do."""
 
@@ -8,6 +11,11 @@ class BuildError(SetupError):
     def __init__(self, cause: str, remedy: str = "") -> None:
         super().__init__(f"{cause} {remedy}".rstrip())
         self.cause, self.remedy = cause, remedy
+
+
+class BuildChanged(SetupError):
+    def __init__(self, path: str) -> None:
+        super().__init__(f"{path} changed while it was in use. Run this again.")
 
 
 class Cancelled(Exception):

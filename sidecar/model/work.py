@@ -3,7 +3,7 @@
 import enum
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 MAX_INPUT_BYTES = 64 << 20
 MAX_BATCH_INPUTS = 4096
@@ -26,6 +26,11 @@ class Lane(enum.IntEnum):
     RARE = 1
     REST = 2
 
+    @property
+    def start(self) -> int:
+        """The id of its first input in the owed log."""
+        return self << 48
+
 
 class Input(NamedTuple):
     data: bytes
@@ -42,6 +47,7 @@ class Execution(NamedTuple):
     sampled: bool
     rarity: int  # for rank 1: how many earlier patterns hit its rarest edge
     bitmap: bytes  # empty unless it was asked for
+    doubtful: bool = False  # the fuzzer's stop may have cut it short, so its pattern is not kept
 
 
 class Ending(enum.IntEnum):
@@ -51,6 +57,9 @@ class Ending(enum.IntEnum):
     SIGNALLED = 1
     TIMED_OUT = 2
     OUT_OF_MEMORY = 3
+
+
+STALLS = {Ending.TIMED_OUT: "timeout", Ending.OUT_OF_MEMORY: "out-of-memory"}
 
 
 @dataclass(frozen=True)
@@ -71,17 +80,3 @@ class Ran:
     done: int  # the first so many inputs ran
     failures: Sequence[Failure]
     cpu_seconds: float
-
-
-class Runner(Protocol):
-    """Runs inputs on one build."""
-
-    def run(self, inputs: Sequence[bytes], *, leaks: bool, slice_ms: int) -> Ran:
-        """Run at least one input, as cheaply as can be, and stop when the slice is over."""
-
-    def run_alone(self, data: bytes, *, leaks: bool, detailed: bool) -> Failure | None:
-        """Run one input in a fresh child, with more time. `detailed` asks for the full report."""
-
-    def needs_main(self, data: bytes, *, leaks: bool) -> bool:
-        """Whether `data` failed only because the program's own `main` was skipped. If so, every
-        later run goes through it, and the earlier ones are void."""

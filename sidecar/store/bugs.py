@@ -4,39 +4,20 @@ its bug `unwritten`, and evidence is `listed` only once its files exist."""
 import json
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import msgpack
 import xxhash
 
+from sidecar.model.build import BuildIdentity
 from sidecar.model.crash import Crash, Fault, Signature, Stall
+from sidecar.model.job import Replay, Replayed
+from sidecar.model.work import Input
 from sidecar.store.database import Database
 from sidecar.store.identity import Identities
 
 MAX_BUGS = 5000
 _MAX_STALLS = 10  # of each kind, for each build
-
-
-@dataclass(frozen=True)
-class Witness:
-    """The build that saw a crash."""
-
-    name: str
-    version: str
-    command: tuple[str, ...]
-    options: dict[str, str]
-    input_file: str | None = None
-
-
-@dataclass(frozen=True)
-class Replay:
-    """Evidence from an earlier version of a build."""
-
-    bug: str
-    kind: str
-    version: str
-    input: bytes
 
 
 class BugWriter:
@@ -54,14 +35,12 @@ class BugWriter:
         self._suppresses = suppresses
         self._agreed_id = agreed_id
 
-    def admits(self, fault: Fault) -> bool:
-        """Past the limit, only crashes of known bugs are recorded."""
+    def record(self, build: BuildIdentity, crashes: Sequence[Crash]) -> str | None:
+        """Files crashes of one fault, and returns their bug. Past the limit it opens none."""
         (bugs,) = self._execute("SELECT coalesce(max(rowid), 0) FROM bugs").fetchone()
-        return bugs < MAX_BUGS or self._identities.find(fault.signature) is not None
-
-    def record(self, witness: Witness, crashes: Sequence[Crash]) -> str:
-        """`crashes` share one fault. Returns their bug's id."""
-        bug = self._file(witness, crashes[0].fault)
+        if bugs >= MAX_BUGS and not self._identities.find(crashes[0].fault.signature):
+            return None
+        bug = self._file(build, crashes[0].fault)
         self._execute(
             "UPDATE bugs SET count = count + ?, last_seen = ? WHERE id = ?",
             (len(crashes), time.time(), bug),
@@ -95,19 +74,19 @@ class BugWriter:
         (about,) = self._execute("SELECT about FROM bugs WHERE id = ?", (bug,)).fetchone()
         return dict(json.loads(about))
 
-    def is_fixed(self, bug: str) -> bool:
+    def _is_fixed(self, bug: str) -> bool:
         question = "SELECT min(fixed) FROM evidence WHERE bug = ?"
         return bool(self._execute(question, (bug,)).fetchone()[0])
 
-    def _file(self, witness: Witness, fault: Fault, bug: str | None = None) -> str:
+    def _file(self, build: BuildIdentity, fault: Fault, bug: str | None = None) -> str:
         bug = self._identities.find(fault.signature) or bug or self._open(fault)
         self._identities.file(fault.signature, bug)
         known = self._execute(
             "SELECT version, flaky, fixed FROM evidence WHERE bug = ? AND build = ? AND kind = ?",
-            (bug, witness.name, fault.report.kind),
+            (bug, build.name, fault.report.kind),
         ).fetchone()
-        if not known or known[0] != witness.version or known[1] > fault.flaky or known[2]:
-            self._put_evidence(bug, witness, fault)
+        if not known or known[0] != build.version or known[1] > fault.flaky or known[2]:
+            self._put_evidence(bug, build, fault)
         return bug
 
     def _open(self, fault: Fault) -> str:
@@ -118,11 +97,11 @@ class BugWriter:
         self._execute("INSERT INTO bug_inputs VALUES (?, ?, ?)", (bug, data, data))
         return bug
 
-    def _put_evidence(self, bug: str, witness: Witness, fault: Fault) -> None:
+    def _put_evidence(self, bug: str, build: BuildIdentity, fault: Fault) -> None:
         signature, report = fault.signature, fault.report
         about = self._about(bug)
         about.update(function=signature.function, file=signature.file, line=signature.line)
-        if self.is_fixed(bug):
+        if self._is_fixed(bug):
             about["returned_at"] = time.time()
             self._execute("UPDATE bugs SET announced = 0 WHERE id = ?", (bug,))
         if fault.plain_crashes is not None:
@@ -143,9 +122,9 @@ class BugWriter:
             "summary": report.summary,
             "severity": fault.severity,
             "severity_reason": fault.severity_reason,
-            "command": witness.command,
-            "options": witness.options,
-            "input_file": witness.input_file,
+            "command": build.command,
+            "options": build.options,
+            "input_file": build.input_file,
             "replays": fault.replays,
             "repeats": fault.repeats,
             "notes": fault.notes,
@@ -158,7 +137,7 @@ class BugWriter:
             "VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9) ON CONFLICT DO UPDATE SET version = ?4, "
             "flaky = ?5, about = ?6, report = ?7, input = ?8, history = ?9, fixed = 0",
             (
-                *(bug, witness.name, report.kind, witness.version, fault.flaky),
+                *(bug, build.name, report.kind, build.version, fault.flaky),
                 *(json.dumps(details, default=vars), report.text, fault.input.data, history),
             ),
         )
@@ -182,42 +161,36 @@ class BugWriter:
             self._execute("UPDATE bugs SET suppressed = ? WHERE id = ?", (suppressed, bug))
         self.number_crash_files()
 
-    def replays_due(self, witness: Witness) -> list[Replay]:
+    def replays_due(self, build: BuildIdentity) -> list[Replay]:
         rows = self._execute(
             "SELECT bug, kind, version, input FROM evidence WHERE build = ? AND version != ?",
-            (witness.name, witness.version),
+            (build.name, build.version),
         )
         return [Replay(*row) for row in rows]
 
-    def record_replay(
-        self,
-        witness: Witness,
-        replay: Replay,
-        faults: Sequence[Fault],
-        *,
-        new_rules: bool,
-        whole: bool,
-    ) -> None:
-        """What a changed build made of an old input. Evidence that did not come back in a
-        `whole` run is fixed."""
-        found = [self._identities.find(fault.signature) for fault in faults]
-        for fault in faults:
-            same = replay.bug not in found and self._is_renamed(replay, fault, new_rules)
-            found.append(self._file(witness, fault, replay.bug if same else None))
+    def record_replay(self, build: BuildIdentity, replay: Replay, replayed: Replayed) -> bool:
+        """Files what a changed build made of an old input. Returns whether that fixed its bug."""
+        was_fixed = self._is_fixed(replay.bug)
+        new_rules = replay.version.partition(".")[0] != build.version.partition(".")[0]
+        found = [self._identities.find(fault.signature) for fault in replayed.faults]
+        for fault in replayed.faults:
+            same = replay.bug not in found and fault.report.kind == replay.kind
+            if same and not new_rules:
+                function = self._about(replay.bug)["function"]
+                same = self._identities.is_edit_of(fault.signature, replay.bug, function)
+            found.append(self._file(build, fault, replay.bug if same else None))
         self._execute("UPDATE bugs SET count = 1 WHERE NOT count")  # those that it has opened
-        # A flaky crash that stays away proves nothing.
+        # A flaky crash that stays away proves nothing, and nor does a run that was cut short.
         self._execute(
             "UPDATE evidence SET fixed = NOT flaky AND (fixed OR ?5), version = ?1 "
             "WHERE bug = ?2 AND build = ?3 AND kind = ?4 AND version != ?1",
-            (witness.version, replay.bug, witness.name, replay.kind, whole),
+            (build.version, replay.bug, build.name, replay.kind, not replayed.stall),
         )
         self._touch(replay.bug)
-
-    def _is_renamed(self, replay: Replay, fault: Fault, new_rules: bool) -> bool:
-        if fault.report.kind != replay.kind:
-            return False
-        function = self._about(replay.bug)["function"]
-        return new_rules or self._identities.is_edit_of(fault.signature, replay.bug, function)
+        if replayed.stall:
+            why = f"It is the input of bug {replay.bug}, on a changed build.\n"
+            self.record_stall(build.name, Stall(replayed.stall, Input(replay.input, "replay"), why))
+        return self._is_fixed(replay.bug) and not was_fixed
 
     def record_stall(self, build: str, stall: Stall) -> None:
         self._database.count(f"{stall.kind}.{build}", 1)
@@ -226,18 +199,11 @@ class BugWriter:
         ).fetchone()
         if stall.report is not None and kept < _MAX_STALLS:
             data, source = stall.input
+            digest = xxhash.xxh3_128_digest(data)
             self._execute(
                 "INSERT OR IGNORE INTO stalls (build, number, kind, digest, source, report, input) "
                 "VALUES (?, ?, ?, ?, ?, ?, ?)",
-                (
-                    build,
-                    total,
-                    stall.kind,
-                    xxhash.xxh3_128_digest(data),
-                    source,
-                    stall.report,
-                    data,
-                ),
+                (build, total, stall.kind, digest, source, stall.report, data),
             )
 
     def set_muted(self, bug: str, muted: bool) -> None:

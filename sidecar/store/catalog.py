@@ -12,9 +12,9 @@ from sidecar.model.campaign import Campaign
 from sidecar.model.crash import SEVERITIES, Bug, Evidence, Frame, Stack
 from sidecar.model.errors import SetupError
 from sidecar.model.text import printable
+from sidecar.oracles import ORACLES
 from sidecar.store.database import Database
 
-_SANITIZERS = ("asan", "lsan", "ubsan", "msan")
 _SAYS_LITTLE = ("SEGV", "BUS", "FPE", "ILL", "TRAP", "use-of-uninitialized-value")
 
 
@@ -51,7 +51,7 @@ def _how_telling(evidence: Evidence) -> tuple[object, ...]:
         evidence.flaky,
         evidence.kind == _SAYS_LITTLE[-1],
         evidence.kind in _SAYS_LITTLE,
-        _SANITIZERS.index(evidence.sanitizer),
+        ORACLES[evidence.sanitizer].rank,
         SEVERITIES.index(evidence.severity),
         evidence.kind,
         evidence.build,

@@ -5,13 +5,12 @@ import json
 import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 from sidecar.model.errors import SetupError
 from sidecar.store import soundness
+from sidecar.store.facts import Fact, T
 from sidecar.store.soundness import damaged
-
-__all__ = ["Database", "damaged"]
 
 _BUSY_SECONDS = 20
 _KEPT_FREE_PAGES = 8192  # for the next records
@@ -171,12 +170,12 @@ class Database:
             self.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
         self.execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")
 
-    def fact(self, name: str, default: Any = None) -> Any:
-        row = self.execute("SELECT about FROM facts WHERE name = ?", (name,)).fetchone()
-        return json.loads(row[0]) if row else default
+    def fact(self, fact: Fact[T]) -> T:
+        row = self.execute("SELECT about FROM facts WHERE name = ?", (fact.name,)).fetchone()
+        return cast(T, json.loads(row[0])) if row else fact.default
 
-    def set_fact(self, name: str, value: object) -> None:
-        self.execute("REPLACE INTO facts VALUES (?, ?)", (name, json.dumps(value)))
+    def set_fact(self, fact: Fact[T], value: T) -> None:
+        self.execute("REPLACE INTO facts VALUES (?, ?)", (fact.name, json.dumps(value)))
 
     def counters(self) -> dict[str, int]:
         return dict(self.execute("SELECT name, value FROM counters"))

@@ -12,17 +12,8 @@ import xxhash
 from sidecar.model.work import Input, Lane
 from sidecar.store.database import Database
 
-_LANE_SHIFT = 48
 _FREED_AT_ONCE = 200_000
 ROW_OVERHEAD = 32  # bytes, roughly
-
-
-def lane_start(lane: Lane) -> int:
-    return lane << _LANE_SHIFT
-
-
-def lane_of(number: int) -> Lane:
-    return Lane(number >> _LANE_SHIFT)
 
 
 class OwedLog:
@@ -34,8 +25,8 @@ class OwedLog:
         counters = self._database.counters()
         return {
             lane: range(
-                lane_start(lane) + counters.get(f"freed.{lane}", 0),
-                lane_start(lane) + counters.get(f"logged.{lane}", 0),
+                lane.start + counters.get(f"freed.{lane}", 0),
+                lane.start + counters.get(f"logged.{lane}", 0),
             )
             for lane in Lane
         }
@@ -44,12 +35,14 @@ class OwedLog:
         """Bytes in the lanes that are freed."""
         return self._database.counters().get("owed_bytes", 0)
 
-    def append(self, lane: Lane, inputs: Sequence[Input], patterns: Sequence[bytes] = ()) -> None:
+    def append(
+        self, lane: Lane, inputs: Sequence[Input], patterns: Sequence[bytes | None] = ()
+    ) -> None:
         """With `patterns`, one for each input, a fleet can tell that another box has checked it."""
         if not inputs:
             return
         with self._database.transaction():
-            first = lane_start(lane) + self._database.count(f"logged.{lane}", len(inputs))
+            first = lane.start + self._database.count(f"logged.{lane}", len(inputs))
             self._database.execute_many(
                 "INSERT INTO owed VALUES (?, ?, ?, ?)",
                 (

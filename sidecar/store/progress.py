@@ -3,8 +3,9 @@
 import json
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 
+from sidecar.model.build import BuildRecord
 from sidecar.model.spans import Spans
 from sidecar.store.database import Database
 
@@ -13,25 +14,6 @@ MAX_ENDED_FUZZERS = 256  # that keep totals of their own
 OTHER_FUZZERS = "(others)"
 _ENDED = "ended "  # and an instance's name, in place of a ring's id
 _TOTALS = ("executions", "lost", "shed", "oversize")
-
-
-@dataclass(frozen=True)
-class BuildRecord:
-    name: str
-    path: str
-    sanitizers: tuple[str, ...] = ()
-    command: tuple[str, ...] = ()
-    version: str = ""  # of the binary, its arguments and the signature rules together
-    done: Spans = field(default_factory=Spans)  # of the owed log
-    checks: int = 0
-    cpu_seconds: float = 0
-    spare_checks: int = 0  # among them
-    spare_cpu_seconds: float = 0
-    has_run_clean: bool = False
-    active: bool = False  # one of the last daemon's builds
-    suspended: str | None = None  # why
-    mode: str | None = None  # of a light build
-    heap_gb: int | None = None
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,8 @@ import os
 from sidecar.bindings import files
 from sidecar.bindings.files import installed_file
 from sidecar.model.errors import SetupError
+from sidecar.oracles import ORACLES
+from sidecar.oracles.base import Oracle
 from sidecar.toolchain.invocation import Invocation
 
 
@@ -40,12 +42,12 @@ def tap_link_flags() -> list[str]:
 
 
 class _Stock(Flavour):
-    def __init__(self, *flags: str) -> None:
-        self.flags = flags
+    def __init__(self, oracle: Oracle) -> None:
+        self.flags, self._oracle = oracle.flags, oracle
 
     def link_flags(self, compiler: str, call: Invocation) -> list[str]:
         flags = super().link_flags(compiler, call)
-        if call.links_program and "address" in self.flags[0]:
+        if call.links_program and any(ORACLES[n].finds_leaks for n in self._oracle.includes):
             flags += ("-Xlinker", installed_file(files.BUILD_TOOLS))
         return flags
 
@@ -161,9 +163,7 @@ class _Taint(_Trace):
 
 FLAVOURS: dict[str, Flavour] = {
     "plain": Flavour(),
-    "asan": _Stock("-fsanitize=address,undefined"),
-    "msan": _Stock("-fsanitize=memory", "-fsanitize-memory-track-origins=1"),
-    "ubsan": _Stock("-fsanitize=undefined"),
+    **{name: _Stock(oracle) for name, oracle in ORACLES.items() if oracle.flags},
     "light": _Light(),
     "trace": _Trace(),
     "taint": _Taint(),

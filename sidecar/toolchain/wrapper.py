@@ -75,7 +75,7 @@ def _probe_links_plain(command: list[str]) -> int | None:
     import subprocess
 
     done = subprocess.run(command, stderr=subprocess.PIPE, env=os.environ | {"LC_ALL": "C"})
-    if done.returncode and re.search(rb"undefined .*__((a|m|ub|df)san|sanitizer)_", done.stderr):
+    if done.returncode and re.search(rb"undefined .*__([a-z]+san|sanitizer)_", done.stderr):
         return None
     sys.stderr.buffer.write(done.stderr)
     return done.returncode

@@ -1,1 +1,1 @@
-"""From what a sanitizer printed to a confirmed, identified fault."""
+"""Turns what a sanitizer printed into a crash and its signature, with no process or file."""

@@ -6,13 +6,15 @@ import re
 from collections.abc import Collection, Iterator
 
 from sidecar.model.crash import Frame
+from sidecar.oracles import ORACLES
 
+_SANITIZERS = "|".join(ORACLES)
 _RUNTIME_MODULE = re.compile(
     r"(ld-linux|linux-vdso|libsidecar-|libclang_rt\.)"
-    r"|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|c\+\+|c\+\+abi|unwind|asan|ubsan|lsan)\.so"
+    rf"|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|c\+\+|c\+\+abi|unwind|{_SANITIZERS})\.so"
 )
 _RUNTIME_FUNCTION = re.compile(
-    r"_{2,3}(interceptor|[almt]san|ubsan|sanitizer|interception|afl|cxa|cxx|gnu_cxx|libc|clang)"
+    rf"___?(interceptor|{_SANITIZERS}|sanitizer|interception|afl|cxa|cxx|gnu_cxx|libc|clang)"
     r"|(std|fuzzer)::|operator (new|delete)|_start$|__wrap_LLVMFuzzer|LLVMFuzzerRunDriver"
     r"|ExecuteFilesOnyByOne|(printf|scanf)_common|.*InterceptorCommon$"
 )

@@ -4,10 +4,13 @@ A target can write anything here. No pattern looks past the end of a line, excep
 and none goes over a line more than a fixed number of times, so the time is linear in the text.
 """
 
+import itertools
 import re
-from collections.abc import Iterator
+from typing import Any
 
 from sidecar.model.crash import Frame, Report, Stack
+from sidecar.oracles import ORACLES
+from sidecar.oracles.base import Oracle
 from sidecar.triage import kinds
 
 BAD_CALL = "A call went to an address that holds no code"  # the shim's words
@@ -17,56 +20,65 @@ FRAME = re.compile(
     r"\((?:(?P<module>.+)\+0x(?P<offset>[0-9a-f]{1,16})|<unknown module>)\)"
     r"(?: \(BuildId: [0-9a-f]+\))? *"
 )
-_HEADLINE = re.compile(
-    r"^(?:==\d+== *(?P<level>ERROR|WARNING): (?P<tool>\w+Sanitizer|Signal): (?P<words>.+)"
-    r"|(?P<place>.+?): runtime error: (?P<message>.+)"
-    r"|(?P<failed>\w+Sanitizer): CHECK failed: .+)$",
-    re.MULTILINE,
+_USUAL = re.compile(
+    r"(?m)^==\d+== *(?P<level>ERROR|WARNING): (?P<tool>\w+Sanitizer|Signal): (?P<words>.+)$"
 )
-_SUMMARY = re.compile(r"^SUMMARY: \w+: (\S+)(?=\s).*\n?", re.MULTILINE)  # not a word cut short
-_PLACE = re.compile(r"(?P<file>.+?):(?P<line>\d{1,9})(?::\d+)?")
-_LEAK = re.compile(r"^(Direct|Indirect) leak of .*\n(?: *#\d.*\n?)*", re.MULTILINE)
-_ACCESS = re.compile(r"^(READ|WRITE) of size \d+|caused by a (READ|WRITE) memory", re.MULTILINE)
+_OWN = {re.compile(f"(?m)^(?:{o.headline})$"): o for o in ORACLES.values() if o.headline}
+_FAILED_CHECK = re.compile(r"(?m)^(?P<tool>\w+Sanitizer): CHECK failed: .+$")
+_BY_TOOL = {oracle.tool: oracle for oracle in ORACLES.values()}
+
+_SUMMARY = re.compile(r"(?m)^SUMMARY: \w+: (\S+)(?=\s).*\n?")  # not a word cut short
+_ACCESS = re.compile(r"(?m)^(READ|WRITE) of size \d+|caused by a (READ|WRITE) memory")
 _ADDRESS = re.compile(r"address:? \(?(0x[0-9a-f]{1,16})")
 _LEAD_IN = re.compile(
-    rf"^(?:(?:==\d+==)?Uninitialized bytes in |{BAD_CALL}).*\n(?:.*DEADLYSIGNAL\n|=+\n)*\Z",
-    re.MULTILINE,
+    rf"(?m)^(?:(?:==\d+==)?Uninitialized bytes in |{BAD_CALL}).*\n(?:.*DEADLYSIGNAL\n|=+\n)*\Z"
 )
-_NOISE = re.compile(r"^(?:\w+Sanitizer:DEADLYSIGNAL|=+|==\d+==ABORTING|Exiting)$\n?", re.MULTILINE)
+_NOISE = re.compile(r"(?m)^(?:\w+Sanitizer:DEADLYSIGNAL|=+|==\d+==ABORTING|Exiting)$\n?")
 _VOLATILE = re.compile(r" (?:on (?:unknown )?address:?|at pc|on|in thread) \(?(?:0x|T\d|pc).*")
-
-_TOOLS = {
-    "AddressSanitizer": "asan",
-    "MemorySanitizer": "msan",
-    "UndefinedBehaviorSanitizer": "ubsan",
-    "LeakSanitizer": "lsan",
-}
 
 
 def parse_reports(text: str, sanitizer: str) -> list[Report]:
-    """Every report in `text`, with each direct leak as one. Text that is no report is skipped.
+    """Returns every report in `text`, and skips all other text.
 
-    `sanitizer` is given to a report that does not name its own.
+    `sanitizer` is given to a report that does not name one of ours.
     """
-    headlines = list(_HEADLINE.finditer(text))
+    # Where a line fits several patterns, the last one holds.
+    headlines = {m.start(): m for p in (_FAILED_CHECK, *_OWN, _USUAL) for m in p.finditer(text)}
     reports: list[Report] = []
-    for index, headline in enumerate(headlines):
-        end = headlines[index + 1].start() if index + 1 < len(headlines) else len(text)
+    for start, end in itertools.pairwise([*sorted(headlines), len(text)]):
+        headline = headlines[start]
+        oracle = _OWN.get(headline.re) or _BY_TOOL.get(headline["tool"])
+        name = oracle.name if oracle else sanitizer
         summary = _SUMMARY.search(text, headline.end(), end)
-        lead_in = _LEAD_IN.search(text[max(headline.start() - 300, 0) : headline.start()])
-        body = text[headline.start() : summary.end() if summary else end]
-        body = _NOISE.sub("", (lead_in[0] if lead_in else "") + body).rstrip() + "\n"
-        word = summary[1] if summary else None
-        if headline["message"]:
-            reports.append(_undefined_behaviour(headline, body, word))
-        elif headline["failed"]:
-            tool = _TOOLS.get(headline["failed"], sanitizer)
-            reports.append(Report(tool, "sanitizer-check", headline[0], _stacks(body), body))
-        elif headline["words"].startswith("detected memory leaks"):
-            reports.extend(_leaks(headline[0], body))
-        elif headline["level"] == "ERROR" or headline["tool"] == "MemorySanitizer":
-            reports.append(_error(headline, body, word, sanitizer))
+        lead_in = _LEAD_IN.search(text[max(start - 300, 0) : start])
+        body = (lead_in[0] if lead_in else "") + text[start : summary.end() if summary else end]
+        body, kind = _NOISE.sub("", body).rstrip() + "\n", summary[1] if summary else None
+        if headline.re is _FAILED_CHECK:
+            reports.append(Report(name, "sanitizer-check", headline[0], _stacks(body), body))
+            continue
+        usual = _usual_reading(headline["words"], body, kind)
+        for own in (oracle or Oracle()).read(headline, body, kind):
+            fields: dict[str, Any] = usual | own
+            fields["kind"] = kinds.as_word(fields["kind"])
+            reports.append(Report(name, stacks=_stacks(fields["text"]), **fields))
     return reports
+
+
+def _usual_reading(words: str, body: str, kind: str | None) -> dict[str, Any]:
+    kind = kind or kinds.from_headline(words)
+    access, address = _ACCESS.search(body), _ADDRESS.search(words)
+    summary = _VOLATILE.sub("", words).rstrip(": ")
+    if access and access[1]:
+        summary += f", {access[0]}"
+    elif kind in ("SEGV", "BUS") and address:
+        summary += f" on address {int(address[1], 16):#x}"
+    return {
+        "kind": kind,
+        "summary": summary,
+        "text": body,
+        "access": access and (access[1] or access[2]).lower(),
+        "address": address and int(address[1], 16),
+    }
 
 
 def _stacks(body: str) -> tuple[Stack, ...]:
@@ -85,48 +97,3 @@ def _stacks(body: str) -> tuple[Stack, ...]:
 
 def frame_of(line: re.Match[str]) -> Frame:
     return Frame(line["module"] or "", int(line["offset"] or line["pc"], 16))
-
-
-def _error(headline: re.Match[str], body: str, word: str | None, sanitizer: str) -> Report:
-    words = headline["words"]
-    kind = word or kinds.from_headline(words)
-    access, address = _ACCESS.search(body), _ADDRESS.search(words)
-    summary = _VOLATILE.sub("", words).rstrip(": ")
-    if access and access[1]:
-        summary += f", {access[0]}"
-    elif kind in ("SEGV", "BUS") and address:
-        summary += f" on address {int(address[1], 16):#x}"
-    return Report(
-        sanitizer=_TOOLS.get(headline["tool"], sanitizer),
-        kind=kinds.as_word(kind),
-        summary=summary,
-        stacks=_stacks(body),
-        text=body,
-        access=(access[1] or access[2]).lower() if access else None,
-        address=int(address[1], 16) if address else None,
-    )
-
-
-def _undefined_behaviour(headline: re.Match[str], body: str, word: str | None) -> Report:
-    message = headline["message"]
-    place = _PLACE.fullmatch(headline["place"])
-    # The runtime takes C's _Bool for an enum.
-    named = word not in ("undefined-behavior", "invalid-enum-load")
-    return Report(
-        sanitizer="ubsan",
-        kind=kinds.as_word(word) if word and named else kinds.from_ubsan_message(message),
-        summary=message,
-        stacks=_stacks(body),
-        text=body,
-        access={"store": "write", "load ": "read"}.get(message[:5]),
-        stated_file=place["file"] if place else None,
-        stated_line=int(place["line"]) if place else None,
-    )
-
-
-def _leaks(headline: str, body: str) -> Iterator[Report]:
-    leaks = list(_LEAK.finditer(body))
-    # What only a leaked block points to is no bug of its own. A cycle has no direct leak.
-    for leak in [leak for leak in leaks if leak[1] == "Direct"] or leaks[:1]:
-        summary = leak[0].partition(" allocated from")[0]
-        yield Report("lsan", kinds.LEAK, summary, _stacks(leak[0]), f"{headline}\n\n{leak[0]}")

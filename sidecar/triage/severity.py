@@ -1,6 +1,8 @@
 """How soon a person should look. It is a first guess from the report, not a proof of anything."""
 
 from sidecar.model.crash import Report
+from sidecar.oracles import ORACLES
+from sidecar.oracles.base import LEAK
 from sidecar.triage import kinds
 from sidecar.triage.parse import BAD_CALL
 
@@ -18,15 +20,13 @@ def judge(report: Report) -> tuple[str, str]:
         return "medium", "uninitialised memory steers the program, and may disclose old data"
     if family == "memory":
         return _judge_access(report)
-    if kind == kinds.LEAK:
+    if kind == LEAK:
         return "low", "memory is lost, not corrupted"
     if kind == kinds.STACK_OVERFLOW:
         return "low", "the stack runs out, which ends the program"
     if family in ("abort", "division"):
         return "low", "the program stops, with no sign of corruption"
-    if report.sanitizer == "ubsan":
-        return "low", "undefined behaviour, with no bad access seen at this place"
-    return "medium", "the sanitizer stopped the program"
+    return ORACLES[report.sanitizer].severity
 
 
 def _judge_access(report: Report) -> tuple[str, str]:

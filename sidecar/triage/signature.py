@@ -64,7 +64,7 @@ def _with_stated_place(report: Report, own: list[Frame]) -> list[Frame]:
 def _blame(kind: str, own: list[Frame]) -> tuple[Frame, list[Frame], bool]:
     """The frame to show, the places that identify the bug, and whether the stack reached them."""
     family = kinds.family(kind)
-    if kinds.is_at_allocator(kind):
+    if kind in kinds.AT_ALLOCATOR:
         is_helper = names.is_allocation_wrapper
     elif family == "abort":
         is_helper = names.is_abort_helper

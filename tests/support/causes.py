@@ -22,14 +22,16 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from sidecar.checking.checker import inspect_builds
+from sidecar.check.given import check_inputs
 from sidecar.daemon.lock import CampaignLock
-from sidecar.daemon.oneshot import OneShot
+from sidecar.execute.builds import inspect_builds
 from sidecar.model.build import Target
 from sidecar.model.campaign import Campaign
 from sidecar.model.crash import Bug
 from sidecar.model.settings import Settings
 from sidecar.model.work import Input
+from sidecar.plugins import engine_for
+from sidecar.store.catalog import Catalog
 from sidecar.store.database import Database
 from sidecar.toolchain.wrapper import exact_stack_flags
 from support.programs import tool
@@ -145,11 +147,12 @@ def check(builds, inputs, out, *, reuse=False):
         contextlib.closing(CampaignLock(campaign)),
         contextlib.closing(Database(campaign.store, create=True)) as database,
     ):
-        shot = OneShot(database, campaign, settings)
         given = [Input(data, label(data)) for data in inputs]
-        outcome = shot.check(inspect_builds(settings), Target(), given, lambda _: None)
+        outcome = check_inputs(
+            database, settings, engine_for, inspect_builds(settings), Target(), given
+        )
         assert not outcome.stalls
-        bugs = [bug for bug in shot.ledger.catalog.bugs() if bug.id in outcome.crashes]
+        bugs = [bug for bug in Catalog(database, campaign).bugs() if bug.id in outcome.crashes]
         return [Found(bug, frozenset(outcome.sources[bug.id])) for bug in bugs]
 
 

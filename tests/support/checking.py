@@ -4,13 +4,14 @@ import contextlib
 import os
 from pathlib import Path
 
-from sidecar.checking.checker import Checker
-from sidecar.execution.builds import inspect_build
-from sidecar.execution.runner import BuildRunner
+from sidecar.check.checker import Checker
+from sidecar.execute.builds import inspect_build
+from sidecar.execute.executor import Executors, Workspace
 from sidecar.model.build import Target
+from sidecar.model.job import Checked
 from sidecar.model.settings import Settings
 from sidecar.model.work import Input
-from sidecar.triage.examiner import Checked
+from sidecar.plugins import engine_for
 
 LIBFUZZER = ("-DHARNESS", "-fsanitize=fuzzer")
 OWN_MAIN = ("-DHARNESS", "-DWITH_MAIN")
@@ -23,21 +24,25 @@ class Bench:
         settings = Settings(out=folder, builds=(path,), **settings)
         self.build = inspect_build(path, reuse=settings.reuse)
         self.scratch = folder / "scratch"
-        self.checker = Checker(self.build, Target(args), settings)
-        self.runner = BuildRunner(self.checker.recipe, self.scratch)
+        self.checker = Checker(self.build, Target(args), settings, engine_for)
+        self.executors = Executors(Workspace(self.scratch))
+
+    @property
+    def executor(self):
+        return self.executors.of(self.checker.engine)
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
-        self.runner.close()
+        self.executors.close()
         self.checker.close()
 
     def check(self, *contents, leaks=False):
         inputs = [Input(data, str(index)) for index, data in enumerate(contents)]
         total = Checked()
         while rest := inputs[total.done :]:
-            total.add(self.checker.examiner.check(rest, self.runner, leaks=leaks, slice_ms=600_000))
+            total.add(self.checker.check(rest, self.executors, leaks=leaks))
         return total
 
     def found(self, *contents, leaks=False):

@@ -12,7 +12,7 @@ from sidecar.daemon.lock import holder
 from sidecar.daemon.status import read_status
 from sidecar.model.campaign import Campaign
 from sidecar.model.errors import SetupError
-from sidecar.output.describe import bug_json
+from sidecar.report.describe import bug_json
 from sidecar.store.catalog import Catalog
 from sidecar.store.database import Database
 from support.waiting import wait_for
@@ -30,8 +30,8 @@ AFL_ENVIRONMENT = {
 # `sidecar`, for tests of spare work: other tests keep the machine busy, and it would do none.
 AS_IF_IDLE = (
     *(sys.executable, "-c"),
-    "from sidecar.selection.budget import IdleMeter; from sidecar.cli.main import main; "
-    "IdleMeter.spare_cores = lambda *_: 1; main()",
+    "from sidecar.bindings.cpu import IdleMeter; from sidecar.cli.main import main; "
+    "IdleMeter.lap = lambda _: (1, 1.15); main()",
 )
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import xxhash
 
-from sidecar.ingest.recording import read_records
+from sidecar.intake.recording import read_records
 from support.programs import tool
 
 SEEDS = (b"a seed that is long enough for some trimming to be done", b"another one, as long or so")

@@ -5,9 +5,9 @@ import tempfile
 from pathlib import Path
 
 from sidecar.bindings import drain
-from sidecar.ingest.rings import SHM_FOLDER, Buffer, Rings
+from sidecar.intake.rings import SHM_FOLDER, Buffer, Rings
+from sidecar.intake.seen import SeenPatterns
 from sidecar.model.campaign import Campaign
-from sidecar.selection.seen import SeenPatterns
 from support.tap import Tap
 
 

@@ -15,9 +15,9 @@ import sys
 import threading
 from pathlib import Path
 
-import sidecar.cli.attach
+import sidecar.cli.commands.attach
 import sidecar.cli.main
-from sidecar.execution import builds
+from sidecar.execute import builds
 
 
 def _arm(places, after, countdown):

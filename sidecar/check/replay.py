@@ -1,0 +1,101 @@
+"""Runs inputs for one stored bug, beside any daemon and without its lock."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from sidecar.check.checker import Checker
+from sidecar.execute.builds import inspect_build
+from sidecar.execute.executor import Engines, Executor, Workspace
+from sidecar.launch.campaign import stored_target
+from sidecar.model.build import Build, Target
+from sidecar.model.crash import Bug, Evidence, Fault
+from sidecar.model.errors import SetupError
+from sidecar.model.settings import Settings
+from sidecar.model.work import Input
+from sidecar.oracles.base import LEAK
+from sidecar.store.database import Database
+from sidecar.store.identity import Identities
+from sidecar.store.progress import Progress
+
+
+@dataclass(frozen=True)
+class Shown:
+    fault: Fault
+    bug: str | None  # None for one that the campaign has not seen
+
+
+def choose(
+    database: Database, bug: Bug, given: Path | None, *, reuse: bool
+) -> tuple[Build, Evidence]:
+    """Returns the build to run, the bug's own unless one is given, and what it should show."""
+    if given is None and bug.state == "fixed":  # by whichever file has taken its build's place
+        given = Path(Progress(database).builds()[bug.lead.build].path)
+    if given is None:
+        present = [each for each in bug.evidence if os.path.exists(each.command[0])]
+        if not present:
+            raise SetupError(
+                f"{bug.lead.command[0]}, which showed {bug.id}, is gone. Give -w a build."
+            )
+        return inspect_build(Path(present[0].command[0]), reuse=reuse), present[0]
+    build = inspect_build(given, reuse=reuse)
+    for evidence in bug.evidence:
+        if build.can_show(evidence.sanitizer):
+            return build, evidence
+    raise SetupError(
+        f"{given} has no {bug.lead.sanitizer}, so it could not show {bug.id}, fixed or not. "
+        f"Give -w a build like {bug.lead.command[0]}."
+    )
+
+
+@dataclass
+class Replayer:
+    identities: Identities
+    bug: Bug
+    evidence: Evidence
+    checker: Checker
+    executor: Executor
+    last_stall: str | None = None
+
+    def show(
+        self, data: bytes, *, after: Sequence[bytes] = (), detailed: bool = True
+    ) -> list[Shown]:
+        """Returns the faults of one run, with their bugs. `after` runs first, in its child."""
+        bug, kind, given = self.bug, self.evidence.kind, Input(data, "replay")
+        replayed = self.checker.replay(
+            given, self.executor, after=after, detailed=detailed, leaks=detailed or kind == LEAK
+        )
+        self.last_stall = replayed.stall
+        shown = [Shown(each, self.identities.find(each.signature)) for each in replayed.faults]
+        if any(each.bug == bug.id for each in shown):
+            return shown
+
+        def is_edited(each: Shown) -> bool:
+            alike = each.bug is None and each.fault.report.kind == kind
+            return alike and self.identities.is_edit_of(each.fault.signature, bug.id, bug.function)
+
+        return [replace(each, bug=bug.id) if is_edited(each) else each for each in shown]
+
+
+@contextlib.contextmanager
+def replaying(
+    database: Database,
+    bug: Bug,
+    build: Build,
+    evidence: Evidence,
+    settings: Settings,
+    engines: Engines,
+) -> Iterator[Replayer]:
+    """Starts a build with the arguments and options that found the bug, under the user's own."""
+    for variable, value in evidence.options.items():
+        os.environ.setdefault(variable, value)
+    target = replace(stored_target(database) or Target(), args=evidence.command[1:])
+    with (
+        tempfile.TemporaryDirectory(prefix="sidecar-") as scratch,
+        contextlib.closing(Checker(build, target, settings, engines)) as checker,
+        contextlib.closing(checker.engine.open(Workspace(Path(scratch)))) as executor,
+    ):
+        yield Replayer(Identities(database), bug, evidence, checker, executor)

@@ -1,0 +1,63 @@
+"""Answers triage's questions from a build's files: its symbols, its traps and its source."""
+
+import functools
+import os
+import stat
+from dataclasses import replace
+from pathlib import Path
+
+from sidecar.bindings.elf import Elf
+from sidecar.bindings.symbolizer import Symbolizer
+from sidecar.model.crash import Frame
+from sidecar.triage.names import is_own
+
+_MAX_SOURCE_BYTES = 32 << 20
+
+
+class BuildSymbols:
+    """A triage.stacks.Symbols for several threads. It remembers, so a rebuild needs a new one."""
+
+    def __init__(self) -> None:
+        self._symbolizer = Symbolizer()
+        self._intercepted = functools.cache(_intercepted)
+        self.frames = functools.lru_cache(maxsize=1 << 15)(self._frames)
+        self.trap = functools.lru_cache(maxsize=1 << 12)(_trap)
+
+    def close(self) -> None:
+        self._symbolizer.close()
+
+    def _frames(self, address: Frame) -> tuple[Frame, ...]:
+        frames, intercepted = self._symbolizer.look_up(address), self._intercepted(address.module)
+        return tuple(replace(frame, own=is_own(frame, intercepted)) for frame in frames)
+
+    def source(self, file: str | None, module: str) -> tuple[str, ...]:
+        try:
+            about = os.stat(file or "")
+            fit = stat.S_ISREG(about.st_mode) and about.st_size <= _MAX_SOURCE_BYTES
+            if fit and about.st_mtime_ns <= os.stat(module).st_mtime_ns:
+                return _read(file, about.st_mtime_ns)
+        except (OSError, ValueError):
+            pass
+        return ()
+
+
+@functools.lru_cache(maxsize=16)
+def _read(path: str, _modified_ns: int) -> tuple[str, ...]:
+    with open(path, encoding="utf-8-sig", errors="replace") as file:
+        return tuple(line.rstrip("\n") for line in file)
+
+
+def _intercepted(module: str) -> frozenset[str]:
+    try:
+        symbols = Elf(Path(module)).symbols
+    except (OSError, ValueError):
+        return frozenset()
+    prefix = "__interceptor_"
+    return frozenset(name.removeprefix(prefix) for name in symbols if name.startswith(prefix))
+
+
+def _trap(address: Frame) -> int | None:
+    try:
+        return Elf(Path(address.module)).ubsan_trap_at(address.offset)
+    except (OSError, ValueError):
+        return None

@@ -1,0 +1,89 @@
+"""sidecar attach"""
+
+import json
+import signal
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sidecar import plugins
+from sidecar.cli.options import PATH, WithTargetArguments, daemon_options
+from sidecar.cli.preflight import check_fuzzers, check_paths
+from sidecar.cli.settings import settings_from
+from sidecar.cli.summary import print_summary
+from sidecar.daemon import logs
+from sidecar.daemon.wiring import started
+from sidecar.intake.rings import SHM_FOLDER
+from sidecar.launch.instances import instances
+from sidecar.model.campaign import Campaign
+from sidecar.model.errors import SetupError
+from sidecar.model.settings import Settings
+
+
+@click.command(cls=WithTargetArguments)
+@click.argument("out", type=PATH, required=False)
+@click.option(
+    "--config",
+    type=PATH,
+    metavar="FILE",
+    help="Take settings from this TOML file, and again on SIGHUP. Flags win over it.",
+)
+@click.option("--dry-run", is_flag=True, help="Check the settings, print them as JSON, and end.")
+@daemon_options
+@click.option("--once", is_flag=True, help="End when what is owed now has been checked.")
+@click.option(
+    "--corpus",
+    multiple=True,
+    type=PATH,
+    metavar="DIR",
+    help="A libFuzzer corpus to follow. May be repeated.",
+)
+@click.option(
+    "--artifact-prefix",
+    metavar="PREFIX",
+    help="libFuzzer's -artifact_prefix, to follow and to write to.",
+)
+def attach(config: Path | None, dry_run: bool, once: bool, fail_on_bug: bool, **flags: Any) -> int:
+    """Be the daemon of the campaign in OUT, in the foreground.
+
+    ARGS are the target's arguments, with @@ for the input file. Without them, they are taken from
+    the campaign.
+    """
+    if config:
+        signal.signal(signal.SIGHUP, lambda *_: None)  # an early reload must not be the end
+
+    def read() -> Settings:
+        settings = settings_from(flags, config)
+        _check_out(settings, once=once)
+        check_paths(settings, config)
+        return settings
+
+    settings = read()
+    if dry_run:
+        check_fuzzers(settings, config)
+        indent = 2 if sys.stdout.isatty() else None
+        print(json.dumps(settings.model_dump(), indent=indent, default=str))
+        return 0
+    logs.configure()
+    with started(settings, plugins) as daemon:
+        daemon.serve(once=once, reread=read if config else None)
+    has_open_bug = print_summary(Campaign.at(settings.out))
+    return int(fail_on_bug and has_open_bug)
+
+
+def _is_untouched(campaign: Campaign) -> bool:
+    has_ring = any(Path(SHM_FOLDER).glob(f"{campaign.ring_prefix}*"))
+    return not (has_ring or campaign.store.exists() or instances(campaign))
+
+
+def _check_out(settings: Settings, *, once: bool) -> None:
+    campaign = Campaign.at(settings.out)
+    out, must_exist = campaign.out, once and not settings.corpus
+    if (out / "queue").is_dir() and (out / "cmdline").is_file() and not campaign.store.exists():
+        raise SetupError(f"{out} is one afl-fuzz instance. Give the folder above it, {out.parent}.")
+    if must_exist and not out.is_dir():
+        raise SetupError(f"{out} does not exist. Give the folder that is afl-fuzz's -o.")
+    if must_exist and settings.args is None and _is_untouched(campaign):
+        raise SetupError(f"{out} has no afl-fuzz instance. Give the folder that is afl-fuzz's -o.")

@@ -1,0 +1,121 @@
+"""sidecar demo"""
+
+import contextlib
+import os
+import subprocess
+import time
+from pathlib import Path
+
+import click
+from rich.live import Live
+
+from sidecar.cli.client import Client, wait_for_owed
+from sidecar.cli.options import PATH
+from sidecar.cli.store import opened
+from sidecar.cli.summary import print_summary
+from sidecar.cli.terminal import console, plain, shown
+from sidecar.cli.views import funnel
+from sidecar.daemon.status import read_status
+from sidecar.launch.fuzzer import fuzzer_environment, plan
+from sidecar.model.campaign import Campaign
+from sidecar.model.errors import SetupError
+from sidecar.model.settings import Settings
+from sidecar.report.describe import shell_line
+from sidecar.store.catalog import Catalog
+from sidecar.toolchain.demo import build_commands, prepare
+
+_PLANTED_BUGS = 3
+_SECONDS = 50
+
+# So that it runs on a laptop as it is. A real campaign should heed afl-fuzz's advice instead.
+_FORGIVING = {
+    "AFL_AUTORESUME": "1",
+    "AFL_I_DONT_CARE_ABOUT_MISSING_CRASHES": "1",
+    "AFL_NO_AFFINITY": "1",
+    "AFL_NO_UI": "1",
+    "AFL_SKIP_CPUFREQ": "1",
+}
+
+
+@click.command()
+@click.option(
+    "-o",
+    "out",
+    type=PATH,
+    default="sidecar-demo",
+    metavar="OUT",
+    show_default=True,
+    help="The output directory.",
+)
+def demo(out: Path) -> int:
+    """Fuzz a small parser whose three bugs never crash its plain build."""
+    campaign = Campaign.at(out)
+    folder = campaign.home / "demo"
+    if not folder.is_dir() and out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise SetupError(f"{out} is in use. Give the demo a new folder with -o.")
+    commands = build_commands()
+    screen = console()
+    screen.print(plain(f"Building a parser three ways in {shown(folder)}:", "bold"))
+    for command in commands.values():
+        print(f"  {shell_line(command)}")
+    prepare(folder, commands)
+
+    builds = (folder / "sprite.asan", folder / "sprite.msan")
+    seeds, plain_build = str(folder / "seeds"), str(folder / "sprite")
+    words = ["afl-fuzz", "-i", seeds, "-o", str(campaign.out), "--", plain_build, "@@"]
+    screen.print(
+        plain("Fuzzing the plain build, and checking on the other two, as this would:", "bold")
+    )
+    print(
+        "  sidecar run -w sprite.asan -w sprite.msan -- afl-fuzz -i seeds -o OUT -- ./sprite @@\n"
+    )
+    launch = plan(words, None, {})
+    with contextlib.closing(
+        Client(Settings(out=campaign.out, builds=builds), launch.target)
+    ) as client:
+        client.join()
+        theirs = {
+            k: v
+            for k, v in os.environ.items()
+            if not k.startswith("AFL_") and "SAN_OPTIONS" not in k
+        }
+        _fuzz(
+            launch.words,
+            fuzzer_environment(launch, theirs | _FORGIVING, None),
+            campaign,
+            folder / "afl-fuzz.log",
+        )
+        wait_for_owed(client, 5)
+        client.leave()
+    print_summary(campaign)
+    return 0
+
+
+def _fuzz(words: list[str], environment: dict[str, str], campaign: Campaign, log: Path) -> None:
+    with log.open("wb") as output:
+        fuzzer = subprocess.Popen(
+            words, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+        )
+    try:
+        with contextlib.suppress(KeyboardInterrupt):
+            _follow(fuzzer, campaign)
+        if fuzzer.poll():
+            raise SetupError(f"afl-fuzz gave up. Its reason is at the end of {log}.")
+    finally:
+        fuzzer.terminate()
+        fuzzer.wait()
+
+
+def _follow(fuzzer: subprocess.Popen[bytes], campaign: Campaign) -> None:
+    screen, began = console(), time.monotonic()
+    told: set[str] = set()
+    with opened(campaign.out) as (database, _), Live(console=screen, transient=True) as live:
+        while len(told) < _PLANTED_BUGS and fuzzer.poll() is None:
+            if (elapsed := time.monotonic() - began) > _SECONDS:
+                return
+            time.sleep(0.25)
+            live.update(funnel(read_status(database, campaign)))
+            for bug in Catalog(database, campaign).bugs():
+                if bug.id not in told:
+                    told.add(bug.id)
+                    screen.print(plain(f"{elapsed:5.1f} s  {bug.lead.sanitizer:5}  {bug.title}"))

@@ -1,0 +1,34 @@
+"""sidecar env"""
+
+import os
+from pathlib import Path
+
+import click
+
+from sidecar.launch.fuzzer import tap_variables
+from sidecar.model.campaign import Campaign
+from sidecar.report.describe import shell_word
+
+
+@click.command()
+@click.argument("out", type=click.Path(path_type=Path, readable=False))
+@click.option(
+    "--patched",
+    is_flag=True,
+    help="Leave out the custom mutator, for a patched afl-fuzz with MOpt.",
+)
+@click.option(
+    "--publish",
+    type=click.Choice(["all", "record"]),
+    help="Publish from the first execution on, for a daemon with --publish all, --check all or "
+    "--record.",
+)
+def env(out: Path, patched: bool, publish: str | None) -> None:
+    """Print the export lines that tap fuzzers started by other means.
+
+    \b
+    eval "$(sidecar env OUT)"
+    """
+    variables = tap_variables(Campaign.at(out), os.environ, needs_mutator=not patched, dial=publish)
+    for name, value in variables.items():
+        print(f"export {name}={shell_word(value)}")

@@ -1,0 +1,104 @@
+"""sidecar repro"""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any, NoReturn
+
+import click
+
+from sidecar.check.replay import Replayer, Shown, choose, replaying
+from sidecar.cli.options import PATH, limit_options
+from sidecar.cli.settings import replay_settings
+from sidecar.cli.store import opened
+from sidecar.cli.terminal import console, plain, shown
+from sidecar.model.build import Build
+from sidecar.model.crash import Bug, Evidence
+from sidecar.model.errors import SetupError
+from sidecar.model.text import counted, printable, printable_lines
+from sidecar.oracles import ORACLES
+from sidecar.oracles.base import LEAK
+from sidecar.plugins import engine_for
+from sidecar.report.describe import arguments_line
+from sidecar.store.catalog import Catalog, Contents
+from sidecar.store.facts import LIMITS
+
+_FLAKY_TRIES = 10
+
+
+@click.command()
+@click.argument("out", type=PATH)
+@click.argument("bug_id", metavar="ID")
+@click.option("-w", "given", type=PATH, metavar="BUILD", help="Another build, to test a fix.")
+@click.option("--gdb", is_flag=True, help="Run it in gdb, and stop at the fault.")
+@limit_options
+def repro(out: Path, bug_id: str, given: Path | None, gdb: bool, **flags: Any) -> int:
+    """Run a bug's input again. Exits with 1 if it shows a bug, and with 0 if not."""
+    with opened(out) as (database, campaign):
+        catalog = Catalog(database, campaign)
+        bug = catalog.bug(bug_id)
+        settings = replay_settings(database.fact(LIMITS), bug, flags)
+        build, evidence = choose(database, bug, given, reuse=settings.reuse)
+        if gdb:
+            _debug(build, evidence)
+        with replaying(database, bug, build, evidence, settings, engine_for) as replayer:
+            faults = _try(replayer, bug, evidence, catalog.contents(bug, evidence))
+        muted = {each.id for each in catalog.bugs() if each.muted} - {bug.id}
+    faults = [each for each in faults if each.bug not in muted]
+    if replayer.last_stall and not faults:
+        ending = f"The run on {shown(build.path)} ended in {replayer.last_stall}, which is no fix."
+        print(printable(ending), "If the input needs more, raise --timeout or --memory.")
+        return 1
+    _print(bug, build, evidence, faults)
+    return int(bool(faults))
+
+
+def _try(replayer: Replayer, bug: Bug, evidence: Evidence, contents: Contents) -> list[Shown]:
+    """A flaky bug gets several tries, every other one after the inputs that once preceded it."""
+    for attempt in range(_FLAKY_TRIES if evidence.flaky else 1):
+        faults = replayer.show(contents.input, after=contents.history if attempt % 2 else ())
+        if any(each.bug == bug.id for each in faults):
+            break
+    return faults
+
+
+def _print(bug: Bug, build: Build, evidence: Evidence, faults: list[Shown]) -> None:
+    ours = [each for each in faults if each.bug == bug.id]
+    others = [each for each in faults if each.bug != bug.id]
+    for each in ours or others:
+        print(printable_lines(each.fault.report.text))
+    verdict = "reproduces" if ours else "does not reproduce"
+    screen = console()
+    screen.print(plain(f"{bug.id} ({bug.title}) {verdict} on {shown(build.path)}.", "bold"))
+    if evidence.flaky and not ours:
+        print(f"It is flaky, so {counted(_FLAKY_TRIES, 'clean run')} prove little.")
+    for other in others:
+        place = f" in {name}" if (name := other.fault.signature.function) else ""
+        which = f"bug {other.bug}" if other.bug else "a bug that is new"
+        print(printable(f"The input also shows {which}: {other.fault.report.kind}{place}."))
+
+
+def _debug(build: Build, evidence: Evidence) -> NoReturn:
+    if not shutil.which("gdb"):
+        raise SetupError("gdb was not found. Install it; on Debian: apt-get install gdb")
+    if evidence.kind == LEAK:
+        raise SetupError(
+            "A leak check cannot run under gdb. The report has the allocation's stack."
+        )
+    # gdb is to see signals first, and a report is to end in one. It starts the program with SHELL.
+    stopping = "abort_on_error=1:detect_leaks=0:handle_abort=0"
+    environment = {**evidence.options, **os.environ, "SHELL": shutil.which("bash") or "/bin/sh"}
+    for variable in evidence.options:
+        environment[variable] += f":{stopping}"
+    commands = ["set breakpoint pending on"]
+    if function := ORACLES[evidence.sanitizer].breakpoint:
+        commands.append(f"break {function}")
+    if evidence.input_file:  # the target opens it by itself, in its working directory
+        copy = Path(tempfile.mkdtemp(prefix="sidecar-"), evidence.input_file)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(evidence.input, copy)
+        commands.append(f"set cwd {str(copy).removesuffix(evidence.input_file)}")
+    commands += (f"run {arguments_line(evidence)}", "backtrace")
+    words = [word for command in commands for word in ("-ex", command)]
+    os.execvpe("gdb", ["gdb", "-q", *words, str(build.path)], environment)

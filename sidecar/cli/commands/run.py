@@ -1,0 +1,115 @@
+"""sidecar run"""
+
+import contextlib
+import os
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sidecar.cli.client import Client, wait_for_owed
+from sidecar.cli.foreground import run_in_foreground
+from sidecar.cli.options import PATH, daemon_options
+from sidecar.cli.settings import settings_from
+from sidecar.cli.summary import print_summary
+from sidecar.cli.terminal import say
+from sidecar.directed.targets import check_directed
+from sidecar.intake.rings import SHM_FOLDER
+from sidecar.launch.fuzzer import fuzzer_environment, plan
+from sidecar.model.campaign import Campaign
+from sidecar.model.errors import SetupError
+
+_REJOIN_SECONDS = 2
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.option(
+    "-o", "out", type=PATH, metavar="OUT", help="The output directory. With afl-fuzz, it is its -o."
+)
+@daemon_options
+@click.option(
+    "--drain",
+    type=click.FloatRange(min=0),
+    default=60,
+    metavar="SECONDS",
+    help="How long to wait for owed checks once the fuzzer has ended.  [default: 60]",
+)
+@click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="-- FUZZER COMMAND")
+def run(
+    command: tuple[str, ...], out: Path | None, drain: float, fail_on_bug: bool, **flags: Any
+) -> int:
+    """Run a fuzzer, tapped, with a daemon beside it.
+
+    The command is afl-fuzz, a libFuzzer binary, or with -o a script that starts either.
+    """
+    launch = plan(command, out, os.environ)
+    flags["builds"] = (*flags["builds"], *launch.builds)
+    settings = settings_from(
+        {
+            **flags,
+            "out": launch.out,
+            "corpus": tuple(launch.corpus),
+            "artifact_prefix": launch.artifact_prefix,
+        }
+    )
+    check_directed(settings)
+    campaign = Campaign.at(settings.out)
+    client = Client(settings, launch.target)
+    with contextlib.closing(client):
+        client.join()
+        for warning in (*launch.warnings, *client.welcome["warnings"]):
+            say(warning)
+        if overruled := client.overruled():
+            say(f"The running daemon keeps its own settings for: {', '.join(overruled)}.")
+        environment = fuzzer_environment(launch, os.environ, client.welcome["dial"])
+        if settings.trace:  # in minutes; afl-fuzz would look for its finds once in twenty
+            environment.setdefault("AFL_SYNC_TIME", "1")
+        keeper = _Keeper(client, campaign)
+        ended = run_in_foreground(launch.words, environment, keeper.look)
+
+        # From here on, no trouble of ours changes the fuzzer's exit status.
+        has_open_bug = False
+        try:
+            keeper.wait()
+            if campaign.home.is_dir():
+                wait_for_owed(client, 0 if ended.told_to_quit else drain)
+            else:  # OUT was removed, and no daemon will come for the rings
+                for ring in Path(SHM_FOLDER).glob(f"{campaign.ring_prefix}*"):
+                    ring.unlink(missing_ok=True)
+            client.leave()
+            has_open_bug = print_summary(campaign)
+        except (SetupError, OSError) as error:
+            with contextlib.suppress(OSError):
+                say(str(error))
+        except KeyboardInterrupt:
+            pass
+    return 1 if fail_on_bug and has_open_bug else ended.status
+
+
+class _Keeper:
+    """Replaces a daemon that died. One that belongs to somebody else is left to them."""
+
+    def __init__(self, client: Client, campaign: Campaign) -> None:
+        self._client = client
+        self._campaign = campaign
+        self._thread = threading.Thread()
+        self._due = 0.0
+
+    def look(self) -> None:
+        if self._thread.is_alive() or self._client.is_connected or time.monotonic() < self._due:
+            return
+        # In a thread, since signals for the fuzzer must not wait for a daemon's start-up.
+        self._thread = threading.Thread(target=self._rejoin, daemon=True)
+        self._thread.start()
+
+    def _rejoin(self) -> None:
+        with contextlib.suppress(SetupError, RuntimeError, OSError):
+            if self._campaign.home.is_dir():
+                self._client.join(may_start=self._client.welcome.get("for_clients", False))
+        self._due = time.monotonic() + _REJOIN_SECONDS
+
+    def wait(self) -> None:
+        if self._thread.is_alive():
+            self._thread.join()

@@ -1,0 +1,44 @@
+"""sidecar worker"""
+
+import contextlib
+import signal
+import tempfile
+import threading
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sidecar.cli.options import PATH, WithTargetArguments, broker_option, worker_options
+from sidecar.cli.settings import settings_from
+from sidecar.daemon import logs
+from sidecar.fleet.address import Address
+from sidecar.model.errors import SetupError
+from sidecar.plugins import engine_for
+
+
+@click.command(cls=WithTargetArguments)
+@broker_option
+@click.option("--config", type=PATH, metavar="FILE", help="Take settings from this TOML file.")
+@worker_options
+def worker(config: Path | None, **flags: Any) -> None:
+    """Lend this machine's cores to the boxes of a fleet that have the same builds.
+
+    ARGS are the target's arguments, as the boxes have them. A harness needs none, and nor does a
+    target that takes only its input.
+    """
+    with tempfile.TemporaryDirectory(prefix="sidecar-") as scratch:
+        settings = settings_from({**flags, "out": scratch, "leaks": "queue"}, config)
+        if not settings.broker:
+            raise SetupError("A worker needs a broker. Name one, as in: --broker redis://host")
+        address = Address(settings.broker)
+        from sidecar.fleet.broker import Broker  # now that its library is known to be there
+        from sidecar.fleet.worker import Worker
+
+        logs.configure()
+        stopping = threading.Event()
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) != signal.SIG_IGN or number != signal.SIGHUP:
+                signal.signal(number, lambda *_: stopping.set())
+        with contextlib.closing(Broker(address)) as broker:
+            Worker(broker, settings, engine_for, stopping).serve()

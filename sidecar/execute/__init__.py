@@ -1,0 +1,1 @@
+"""Runs inputs on a build. Inputs go in, and raw outcomes come out."""

@@ -1,1 +1,0 @@
-"""Running inputs on a build."""

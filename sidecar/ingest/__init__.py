@@ -1,1 +1,0 @@
-"""Where inputs come from: rings, folders, recordings and the fuzzers that fill them."""

@@ -1,0 +1,1 @@
+"""Where inputs come from: rings, folders and recordings."""

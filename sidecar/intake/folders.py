@@ -1,0 +1,189 @@
+"""Follows the folders in which fuzzers save inputs. It only ever reads them.
+
+A file may be offered twice or half written, and again when it is whole: the owed log keeps each
+content once.
+"""
+
+import contextlib
+import itertools
+import os
+import stat
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import structlog
+from inotify_simple import INotify, flags
+
+from sidecar.launch.instances import instance_folders
+from sidecar.model.campaign import Campaign
+from sidecar.model.text import printable
+from sidecar.model.work import MAX_INPUT_BYTES, Input
+
+_RESCAN_SECONDS = 15
+_RESCAN_SECONDS_UNWATCHED = 1
+_CLOCK_SLACK_NS = 2_000_000_000
+_EVENTS = flags.CLOSE_WRITE | flags.MOVED_TO | flags.CREATE | flags.ONLYDIR
+
+log = structlog.get_logger()
+
+
+@dataclass
+class _Folder:
+    path: Path
+    source: str
+    prefixes: tuple[str, ...] = ("",)
+    identity: tuple[int, int | None] = (0, None)  # inode and watch: a folder may be made anew
+    scanned_ns: int = 0
+
+    def takes(self, name: str) -> bool:
+        return name.startswith(self.prefixes) and name[0] != "." and name != "README.txt"
+
+
+def read_input(path: str | Path) -> bytes | None:
+    """None for anything but a regular file. Raises ValueError for one that is too large."""
+    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
+        about = os.fstat(file.fileno())
+        if about.st_size > MAX_INPUT_BYTES:
+            raise ValueError(f"it is larger than {MAX_INPUT_BYTES >> 20} MiB")
+        return file.readall()[:MAX_INPUT_BYTES] if stat.S_ISREG(about.st_mode) else None
+
+
+class Follower:
+    def __init__(self, campaign: Campaign) -> None:
+        self._campaign = campaign
+        self._corpora: set[Path] = set()
+        self._artifact_prefixes: set[str] = set()
+        self._folders: dict[Path, _Folder] = {}
+        self._by_watch: dict[int, list[_Folder]] = {}
+        self._pending: dict[str, str] = {}  # path to source, in order
+        self._rescan_at = 0.0
+        self.oversize = 0
+        self._too_large: set[str] = set()
+        try:
+            self._inotify: INotify | None = INotify(nonblocking=True)
+        except OSError as error:
+            log.warning("no inotify, so folders are polled", why=error.strerror)
+            self._inotify = None
+
+    def close(self) -> None:
+        if self._inotify:
+            self._inotify.close()
+
+    def follow(self, corpora: Iterable[Path], artifact_prefix: str | None) -> None:
+        """libFuzzer's folders, which lie outside OUT."""
+        self._corpora.update(corpora)
+        if artifact_prefix:
+            self._artifact_prefixes.add(artifact_prefix)
+        self._rescan_at = 0
+
+    @property
+    def pending(self) -> int:
+        return len(self._pending)
+
+    def poll(self, *, thoroughly: bool = False) -> None:
+        for event in self._inotify.read(timeout=0) if self._inotify else ():
+            if event.mask & (flags.ISDIR | flags.Q_OVERFLOW | flags.IGNORED):
+                self._rescan_at = 0
+                continue
+            for folder in self._by_watch.get(event.wd, ()):
+                path = f"{folder.path}/{event.name}"
+                if folder.takes(event.name) and self._is_whole(path, event.mask):
+                    self._pending[path] = folder.source
+        if thoroughly or time.monotonic() >= self._rescan_at:
+            self._rescan()
+
+    @staticmethod
+    def _is_whole(path: str, mask: int) -> bool:
+        """A new file will be closed later. A new link, as afl-fuzz makes for a seed, will not."""
+        if not mask & flags.CREATE:
+            return True
+        with contextlib.suppress(OSError):
+            about = os.lstat(path)
+            return about.st_nlink > 1 or stat.S_ISLNK(about.st_mode)
+        return False
+
+    def peek(self, count: int, max_bytes: int) -> tuple[int, list[Input]]:
+        """Read the first pending files. Returns how many to `drop` once the inputs are logged."""
+        inputs: list[Input] = []
+        taken = 0
+        for path, source in itertools.islice(self._pending.items(), count):
+            taken += 1
+            try:
+                data = read_input(path)
+            except OSError:  # moved by a resume, and found again in its new place
+                continue
+            except ValueError as why:
+                if path not in self._too_large:
+                    self._too_large.add(path)
+                    self.oversize += 1
+                    log.warning("saved input skipped", file=path, why=str(why))
+                continue
+            if data:
+                inputs.append(Input(data, source))
+                max_bytes -= len(data)
+            if max_bytes <= 0:
+                break
+        return taken, inputs
+
+    def drop(self, count: int) -> None:
+        for path in list(itertools.islice(self._pending, count)):
+            del self._pending[path]
+
+    def _watch(self, path: Path) -> int | None:
+        with contextlib.suppress(OSError):
+            return int(self._inotify.add_watch(path, _EVENTS)) if self._inotify else None
+        return None
+
+    def _wanted(self) -> Iterator[_Folder]:
+        """Queues come before crashes, so that a build first meets inputs that work."""
+        out = self._campaign.out
+        self._watch(out)
+        crashes: list[_Folder] = []
+        unnamed = [out] if (out / "cmdline").is_file() else []  # afl-fuzz -n makes no subfolder
+        for instance in (*unnamed, *instance_folders(self._campaign)):
+            self._watch(instance)
+            source = printable(instance.name)
+            yield _Folder(instance / "queue", source)
+            crashes += (_Folder(path, source) for path in sorted(instance.glob("crashes*")))
+        yield _Folder(self._campaign.queue, "directed")
+        for corpus in sorted(self._corpora):
+            for path, children, _ in os.walk(corpus):
+                children[:] = (c for c in children if Path(path, c) != self._campaign.out)
+                yield _Folder(Path(path), "libfuzzer")
+        yield from crashes
+        for prefix in self._artifact_prefixes:
+            path, start = os.path.split(prefix)
+            yield _Folder(Path(path), "libfuzzer", (f"{start}crash-", f"{start}leak-"))
+
+    def _rescan(self) -> None:
+        known, self._folders, self._by_watch = self._folders, {}, {}
+        all_watched = self._inotify is not None
+        for folder in self._wanted():
+            watch = self._watch(folder.path)
+            if folder.path in self._folders or not folder.path.is_dir():
+                continue
+            with contextlib.suppress(OSError):
+                about = folder.path.stat()
+                folder.identity = (about.st_ino, watch)
+                if (before := known.get(folder.path)) and before.identity == folder.identity:
+                    folder.scanned_ns = before.scanned_ns
+                if about.st_mtime_ns >= folder.scanned_ns - _CLOCK_SLACK_NS:
+                    self._scan(folder)
+                self._folders[folder.path] = folder
+            if watch is None:
+                all_watched = False
+            else:
+                self._by_watch.setdefault(watch, []).append(folder)
+        pause = _RESCAN_SECONDS if all_watched else _RESCAN_SECONDS_UNWATCHED
+        self._rescan_at = time.monotonic() + pause
+
+    def _scan(self, folder: _Folder) -> None:
+        since, began = folder.scanned_ns - _CLOCK_SLACK_NS, time.time_ns()
+        for entry in sorted(os.scandir(folder.path), key=lambda entry: entry.name):
+            with contextlib.suppress(OSError):
+                wanted = folder.takes(entry.name) and entry.is_file()
+                if wanted and (since < 0 or entry.stat(follow_symlinks=False).st_ctime_ns >= since):
+                    self._pending[entry.path] = folder.source
+        folder.scanned_ns = began

@@ -1,0 +1,84 @@
+"""An afl-fuzz command line, of any release from 4.04c on."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from sidecar.launch.target import target_from
+from sidecar.model.build import Target
+
+_TAKES_VALUE = "abBceEfFgGiIKlmMopPsStTVwx"
+
+
+@dataclass(frozen=True)
+class AflCommand:
+    program: str
+    options: tuple[tuple[str, str | None], ...]  # letter and value, in order
+    target: tuple[str, ...]
+
+    @classmethod
+    def parse(cls, words: Sequence[str]) -> "AflCommand":
+        """As getopt would. What is wrong with the options is left for afl-fuzz to say."""
+        options: list[tuple[str, str | None]] = []
+        rest = list(words[1:])
+        while rest and rest[0].startswith("-") and rest[0] != "-":
+            word = rest.pop(0)
+            if word == "--":
+                break
+            if word.startswith("--"):
+                options.append((word[1:], None))
+                continue
+            for index, letter in enumerate(word[1:], 2):
+                if letter == "L":  # newer releases take a value only in the same word
+                    joined = word[index:]
+                    apart = not joined and rest and re.fullmatch(r"-?\d+", rest[0])
+                    options.append(("L", rest.pop(0)) if apart else (f"L{joined}", None))
+                    break
+                if letter in _TAKES_VALUE:
+                    options.append((letter, word[index:] or (rest.pop(0) if rest else None)))
+                    break
+                options.append((letter, None))
+        return cls(words[0], tuple(options), tuple(rest))
+
+    def words(self) -> list[str]:
+        options = [
+            w for letter, value in self.options for w in (f"-{letter}", value) if w is not None
+        ]
+        return [self.program, *options, "--", *self.target]
+
+    def values(self, letter: str) -> list[str]:
+        return [value for each, value in self.options if each == letter and value is not None]
+
+    def value(self, letter: str) -> str | None:
+        return next(reversed(self.values(letter)), None)
+
+    def has(self, letter: str) -> bool:
+        return any(each == letter for each, _ in self.options)
+
+    def without(self, letters: str) -> "AflCommand":
+        return replace(self, options=tuple(o for o in self.options if o[0][0] not in letters))
+
+    def setting(self, letter: str, value: str) -> "AflCommand":
+        """Change an option in its place, or add it."""
+        options = self.options if self.has(letter) else (*self.options, (letter, value))
+        return replace(self, options=tuple((o, value if o == letter else v) for o, v in options))
+
+    @property
+    def instance(self) -> str:
+        return (self.value("M") or self.value("S") or "default").partition(":")[0]
+
+    @property
+    def uses_mopt(self) -> bool:
+        """`-L -1` runs MOpt beside the usual stages, and puts up with a custom mutator."""
+        spelled = (letter + (value or "") for letter, value in self.options)
+        return any(word.startswith("L") and word != "L-1" for word in spelled)
+
+    def as_target(self, directory: Path) -> Target:
+        """`directory` is the fuzzer's working directory."""
+        extension = self.value("e")
+        name = f"input.{os.path.basename(extension)}" if extension else "input"
+        return target_from(
+            self.target[1:], directory, plain=self.target[0], file=self.value("f"), input_name=name
+        )

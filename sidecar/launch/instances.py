@@ -1,0 +1,155 @@
+"""The afl-fuzz instances under OUT, as their own files describe them.
+
+Whether one is running is never asked of its lock: a probe could make a starting fuzzer give up.
+"""
+
+import contextlib
+import itertools
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from sidecar.launch.afl_command import AflCommand
+from sidecar.model.build import Target
+from sidecar.model.campaign import INSTANCE_PREFIX, Campaign
+
+_MOST_PLACES = 1000
+
+
+def is_reserved(name: str) -> bool:
+    return name == "sidecar" or name.startswith(INSTANCE_PREFIX)
+
+
+def instance_folders(campaign: Campaign) -> list[Path]:
+    try:
+        entries = list(os.scandir(campaign.out))
+    except OSError:
+        return []
+    return sorted(
+        Path(entry.path)
+        for entry in entries
+        if entry.name[0] != "." and not is_reserved(entry.name) and entry.is_dir()
+    )
+
+
+def _read(path: Path) -> str:
+    try:
+        return os.fsdecode(path.read_bytes())
+    except OSError:
+        return ""
+
+
+def _lock_holders(path: Path) -> list[str]:
+    """By inode alone, since some file systems give another device here than to stat."""
+    try:
+        inode = path.stat().st_ino
+    except OSError:
+        return []
+    return re.findall(rf"^\d+: FLOCK .* (\d+) \w+:\w+:{inode} ", _read(Path("/proc/locks")), re.M)
+
+
+def _is_fuzzer(pid: str) -> bool:
+    """A pid may have been given to another program since."""
+    return pid.isdecimal() and "\0-o" in _read(Path("/proc", pid, "cmdline"))
+
+
+def _places_with(out: Path, spelled: str) -> list[Path]:
+    """Working directories from which `spelled` may have meant `out`."""
+    if os.path.isabs(spelled):
+        return list(out.parents)
+    ups = Path(os.path.normpath(spelled)).parts.count("..")
+    downs = len(Path(os.path.normpath(spelled)).parts) - ups
+    below: list[Path] = []
+    with contextlib.suppress(OSError, IndexError):
+        if ups:
+            found = (out, *out.parents)[downs].glob("/".join("*" * ups))
+            below = sorted(itertools.islice(found, _MOST_PLACES))
+    return [out, *out.parents, *below]
+
+
+@dataclass(frozen=True)
+class Instance:
+    path: Path
+    stats: dict[str, str]
+    pid: int | None  # if it is running
+
+    @classmethod
+    def read(cls, path: Path) -> "Instance":
+        stats = dict(re.findall(r"^(\w+) *: (.*)$", _read(path / "fuzzer_stats"), re.MULTILINE))
+        pid: str | None = stats.get("fuzzer_pid", "")
+        if not _is_fuzzer(pid or ""):  # fuzzer_stats is written only after the dry run
+            pid = next(filter(_is_fuzzer, _lock_holders(path)), None)
+        return cls(path, stats, int(pid) if pid else None)
+
+    @property
+    def is_fuzzing(self) -> bool:
+        """Running and past its dry run, so all its files are of this start."""
+        return self.pid is not None and self.number("fuzzer_pid") == self.pid
+
+    @property
+    def started_ns(self) -> int:
+        try:
+            return (self.path / "cmdline").stat().st_mtime_ns
+        except OSError:
+            return 0
+
+    def number(self, key: str) -> float | None:
+        match = re.match(r"\d+(\.\d+)?", self.stats.get(key, ""))
+        return float(match[0]) if match else None
+
+    def has_tap(self, campaign: Campaign) -> bool:
+        """For one that is running. A tap has no ring before the first execution."""
+        if campaign.ring_prefix in _read(Path(f"/proc/{self.pid}/maps")):
+            return True
+        variables = _read(Path(f"/proc/{self.pid}/environ")).split("\0")
+        return not self.is_fuzzing and f"SIDECAR_CAMPAIGN={campaign.id}" in variables
+
+    def environment(self) -> dict[str, str]:
+        """The AFL_ variables that it was started with."""
+        head = _read(self.path / "fuzzer_setup").partition("# command line:")[0]
+        return dict(re.findall(r"^(AFL_\w+)=(.*)$", head, re.MULTILINE))
+
+    def command(self) -> AflCommand | None:
+        # fuzzer_setup has the options, but in `cmdline` the target's @@ is not yet replaced.
+        target = _read(self.path / "cmdline").removesuffix("\n")
+        if not target:
+            return None
+        line = _read(self.path / "fuzzer_setup").partition("# command line:\n")[2]
+        quoted = re.findall(r"""'((?:[^']|'"'"')*)'(?: |$)""", line.removesuffix("\n"))
+        command = AflCommand.parse(
+            [word.replace("'\"'\"'", "'") for word in quoted] or ["afl-fuzz"]
+        )
+        return AflCommand(command.program, command.options, tuple(target.split("\n")))
+
+    def directory(self, command: AflCommand, known: Target | None) -> Path:
+        """Where it was started. afl-fuzz does not write that down, so for one that has ended it is
+        the place where most of its relative paths lead somewhere. `known`'s wins a tie."""
+        if self.pid:
+            with contextlib.suppress(OSError):
+                return Path(os.readlink(f"/proc/{self.pid}/cwd"))
+        out = self.path.parent
+        spelled = command.value("o") or str(out)
+        words = (*command.target, *command.values("i"))
+        paths = [word.partition("=")[2] if word.startswith("-") else word for word in words]
+
+        def fit(place: Path) -> tuple[bool, int]:
+            leads_here = os.path.realpath(place / spelled) == str(out)
+            return leads_here, sum(os.path.exists(place / path) for path in paths if path)
+
+        remembered = [Path(known.directory)] if known and known.directory else []
+        near = _places_with(out, spelled)
+        return max((*remembered, Path.cwd(), *near), key=fit)
+
+
+def instances(campaign: Campaign) -> list[Instance]:
+    folders = instance_folders(campaign)
+    return [Instance.read(path) for path in folders if (path / "queue").is_dir()]
+
+
+def campaign_target(campaign: Campaign, known: Target | None) -> Target | None:
+    """From a running instance if there is one, else from the one that was started last."""
+    for instance in sorted(instances(campaign), key=lambda each: (not each.pid, -each.started_ns)):
+        if command := instance.command():
+            return command.as_target(instance.directory(command, known))
+    return known

@@ -1,0 +1,1 @@
+"""Light builds: ASan's instrumentation with the runtime in native/light. They are one engine."""

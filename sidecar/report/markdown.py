@@ -1,0 +1,79 @@
+"""A report to paste into a tracker. Foreign text stands only in code spans and fences, where no
+markup, link or @mention is live."""
+
+import base64
+import re
+import textwrap
+from collections.abc import Iterator
+
+from sidecar.model.text import counted, printable, printable_lines
+from sidecar.report.data import Entry, ReportData, hex_rows
+from sidecar.report.describe import circumstances, directed_summary, facts
+
+_HEX_BYTES = 256
+_EMBEDDED_BYTES = 4096
+
+
+def _ticks(text: str, least: int) -> str:
+    return "`" * max(least, 1 + max(map(len, re.findall("`+", text)), default=0))
+
+
+def _span(text: str) -> str:
+    text = printable(text) or " "
+    padding = " " * ("`" in text)
+    return f"{_ticks(text, 1)}{padding}{text}{padding}{_ticks(text, 1)}"
+
+
+def _cell(text: str) -> str:
+    """A table is split at bars before its code spans are read, and no escape is safe everywhere."""
+    return _span(text.replace("|", "¦"))
+
+
+def _fence(text: str, language: str = "text") -> str:
+    return f"{_ticks(text, 3)}{language}\n{printable_lines(text).rstrip()}\n{_ticks(text, 3)}"
+
+
+def _overview(report: ReportData) -> Iterator[str]:
+    status = report.status
+    yield f"# Bugs in {_span(status['out'])}"
+    yield (
+        f"{counted(status['executions'], 'execution')}, {counted(status['patterns'], 'pattern')}, "
+        f"{status['checked']:,} checked, {counted(status['bugs'], 'bug')}."
+    )
+    if status["directed"]:
+        yield directed_summary(status["directed"])
+    rows = [
+        f"| {bug.id} | {bug.state} | {bug.lead.severity} | {_cell(bug.title)} "
+        f"| {_cell(bug.place or '?')} | {bug.count:,} |"
+        for bug in (entry.bug for entry in report.entries)
+    ]
+    if rows:
+        yield "\n".join(
+            ("| Id | State | Severity | What | Where | Crashes |", "|---" * 6 + "|", *rows)
+        )
+
+
+def _section(entry: Entry) -> Iterator[str]:
+    bug, data = entry.bug, entry.smallest
+    *lines, (_, command) = (*facts(bug, bug.lead), *circumstances(bug, bug.lead))
+    yield f"## {_span(bug.title)} ({bug.id}, {bug.state})"
+    yield "\n".join(f"- **{label}:** {_span(text)}" for label, text in lines)
+    yield from ("To reproduce:", _fence(command, "sh"))
+    for evidence, text in entry.reports:
+        yield from (f"On the {_span(evidence.build)} build:", _fence(text))
+    yield f"The smallest input, {counted(len(data), 'byte')}:"
+    yield _fence("\n".join(hex_rows(data, _HEX_BYTES)))
+    if len(data) <= _EMBEDDED_BYTES:
+        encoded = textwrap.wrap(base64.b64encode(data).decode(), 76)
+        yield _fence("\n".join((f"base64 -d > {bug.id}.input <<'END-'", *encoded, "END-")), "sh")
+
+
+def render(report: ReportData) -> str:
+    blocks = list(_overview(report)) if report.whole else []
+    for entry in report.entries:
+        blocks += _section(entry)
+    if report.stalls:
+        blocks.append("## Not counted as bugs")
+        lines = (f"- {s.kind} on {_span(s.build)}: {_span(str(s.input))}" for s in report.stalls)
+        blocks.append("\n".join(lines))
+    return "\n\n".join(blocks) + "\n"

@@ -1,0 +1,62 @@
+"""One build's spare work. It lives in memory, and the least promising is shed first."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterable
+
+from sidecar.model.work import FULL_BATCH_BYTES, Input
+from sidecar.schedule.selection import TIMEOUT_CLASS
+
+_MAX_INPUTS = 50_000
+_MAX_BYTES = 8 << 20
+_MAX_TIMEOUTS = 4
+
+
+class SpareQueue:
+    def __init__(self) -> None:
+        self._classes: defaultdict[int, deque[Input]] = defaultdict(deque)
+        self._count = 0
+        self._bytes = 0
+        self.shed = 0
+
+    def __len__(self) -> int:
+        return self._count
+
+    @property
+    def is_crowded(self) -> bool:
+        """Large inputs fill it long before they make much work."""
+        return self._bytes > _MAX_BYTES // 2
+
+    def add(self, work: Iterable[tuple[int, Input]]) -> None:
+        for kind, each in work:
+            self._classes[kind].append(each)
+            self._count += 1
+            self._bytes += len(each.data)
+        while len(self._classes[TIMEOUT_CLASS]) > _MAX_TIMEOUTS:
+            self._shed(self._classes[TIMEOUT_CLASS])
+        for kind in sorted(self._classes, reverse=True):
+            queue = self._classes[kind]
+            while queue and (self._count > _MAX_INPUTS or self._bytes > _MAX_BYTES):
+                self._shed(queue)
+
+    def _shed(self, queue: deque[Input]) -> None:
+        self._count -= 1
+        self._bytes -= len(queue.popleft().data)
+        self.shed += 1
+
+    def take(self, count: int) -> list[tuple[int, Input]]:
+        """One batch, of at most `count` inputs."""
+        taken: list[tuple[int, Input]] = []
+        size = 0
+        for kind in sorted(self._classes):
+            queue = self._classes[kind]
+            while queue and len(taken) < count and size < FULL_BATCH_BYTES:
+                taken.append((kind, each := queue.popleft()))
+                size += len(each.data)
+        self._count -= len(taken)
+        self._bytes -= size
+        return taken
+
+    def clear(self) -> None:
+        self.shed += self._count
+        self._classes.clear()
+        self._count = self._bytes = 0

@@ -1,1 +1,0 @@
-"""Which executions are worth a check, and in what order."""

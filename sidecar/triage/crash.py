@@ -1,0 +1,139 @@
+"""Turns what a failed run printed into crashes, each with its signature."""
+
+import os
+import re
+import signal
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from sidecar.model.crash import Fault, Report, Signature
+from sidecar.model.text import printable_lines
+from sidecar.model.work import Ending, Failure, Input
+from sidecar.oracles.base import LEAK
+from sidecar.triage import names
+from sidecar.triage.explain import doubts, render, render_stacks
+from sidecar.triage.parse import parse_reports
+from sidecar.triage.severity import judge
+from sidecar.triage.signature import sign
+from sidecar.triage.stacks import Symbols, symbolize
+from sidecar.triage.suppressions import Suppressions
+
+_MAX_REMEMBERED = 1 << 14
+_SIGNAL_NAMES = {int(number): number.name.removeprefix("SIG") for number in signal.Signals}
+
+# All of a report that its signature depends on, found without parsing it.
+_ESSENCE = re.compile(
+    r"(?m)\+0x[0-9a-f]+\)|SUMMARY: \w+: [A-Za-z-]*|^\S+: runtime error: \w+|irect"
+)
+
+
+@dataclass(frozen=True)
+class TriagedCrash:
+    report: Report
+    signature: Signature
+    stderr: str = ""
+    after: "TriagedCrash | None" = None  # the first of its run, if it is not that itself
+
+    @property
+    def key(self) -> tuple[str | None, ...]:
+        signature = self.signature
+        return self.report.kind, signature.by_position, signature.by_text, signature.family
+
+    def resembles(self, other: "TriagedCrash") -> bool:
+        """Tells whether another run shows the same fault, though perhaps as another kind.
+
+        Where a wild access lands differs from run to run, and a quick stack may be cut short.
+        """
+        if self.signature.conclusive:
+            return self.signature.by_position == other.signature.by_position
+        return self.signature.family == other.signature.family
+
+    @property
+    def is_at_input_buffer(self) -> bool:
+        """Whether the shim itself allocated or freed the block in question."""
+        return any(frame.is_shim for stack in self.report.stacks[1:] for frame in stack.frames[:2])
+
+
+class Triage:
+    """Reads the reports of one build. Safe for several threads, if `symbols` is."""
+
+    def __init__(
+        self,
+        sanitizer: str,
+        symbols: Symbols,
+        suppressions: str = "",
+        foreign_libraries: Sequence[str] = (),
+    ) -> None:
+        self._sanitizer, self._symbols = sanitizer, symbols
+        self._suppressions, self._foreign_libraries = Suppressions(suppressions), foreign_libraries
+        self._by_essence: dict[tuple[str, ...], list[TriagedCrash]] = {}
+
+    def read(self, failure: Failure | None) -> list[TriagedCrash]:
+        """Returns the crashes of one run, in order.
+
+        A death by signal is a crash even if nothing was printed. An exit status never is.
+        """
+        if failure is None:
+            return []
+        reports = parse_reports(failure.reports, self._sanitizer)
+        if any(report.stated_file for report in reports):
+            reports = [report for report in reports if not self._is_demanglers_leak(report)]
+        if failure.ending is Ending.SIGNALLED and all(report.stated_file for report in reports):
+            name = _SIGNAL_NAMES.get(failure.signal, f"signal-{failure.signal}")
+            said = f"The program was killed by SIG{name}, and no stack was taken.\n"
+            reports.append(Report(self._sanitizer, name, f"killed by SIG{name}", (), said))
+
+        by_place: dict[object, TriagedCrash] = {}
+        for raw in reports:
+            report = symbolize(raw, failure.stderr, self._symbols)
+            if self._suppressions.cover(report):
+                continue
+            crash = TriagedCrash(report, sign(report, self._symbols.source), failure.stderr)
+            # UBSan and then ASan may report one access. That is one crash, named by the last.
+            if earlier := by_place.get(crash.key[1:]):
+                text = f"{earlier.report.text}\n{report.text}"
+                crash = replace(crash, report=replace(report, text=text))
+            by_place[crash.key[1:]] = crash
+        crashes = list(by_place.values())
+        return [  # leaks are reported last, whenever they happened
+            replace(crash, after=crashes[0]) if index and crash.report.kind != LEAK else crash
+            for index, crash in enumerate(crashes)
+        ]
+
+    def skim(self, failure: Failure) -> list[TriagedCrash]:
+        """Returns the kinds and signatures that `read` would, quickly if it has seen the like."""
+        essence = (str(failure.signal), *_ESSENCE.findall(failure.reports))
+        if (crashes := self._by_essence.get(essence)) is None:
+            if len(self._by_essence) >= _MAX_REMEMBERED:
+                self._by_essence.clear()
+            crashes = self._by_essence[essence] = [
+                TriagedCrash(replace(crash.report, stacks=(), text=""), crash.signature)
+                for crash in self.read(failure)
+            ]
+        return crashes
+
+    def explain(self, crash: TriagedCrash, given: Input) -> Fault:
+        """Makes all that a person reads about a crash of `given`."""
+        report = render(crash.report, crash.signature, crash.stderr, self._symbols)
+        notes = list(doubts(report, crash.signature, self._foreign_libraries))
+        if first := crash.after:  # UBSan goes on after a report, so one cause may leave a trail
+            line = f", line {first.signature.line}" if first.signature.line else ""
+            place = f" in {first.signature.function}{line}" if first.signature.function else ""
+            notes.append(
+                f"The same run first shows {first.report.kind}{place}. "
+                "That may be the cause; fix it first."
+            )
+        return Fault(crash.signature, report, given, 1, 1, *judge(report), notes=tuple(notes))
+
+    def stack(self, text: str) -> str:
+        """Returns only the frames in `text`, symbolized."""
+        lines = render_stacks(text, self._symbols).split("\n")
+        return printable_lines("".join(f"{line}\n" for line in lines if line.lstrip()[:1] == "#"))
+
+    def _is_demanglers_leak(self, report: Report) -> bool:
+        """Tells a leak of UBSan's own, which loses the names of the types that it prints."""
+        if report.kind != LEAK or len(report.frames) < 2:  # a quick stack has only two
+            return False
+        allocator = names.short_name(self._symbols.frames(report.frames[0])[-1].function or "")
+        library = os.path.basename(report.frames[1].module)
+        return allocator.endswith("realloc") and library.startswith(("libstdc++.", "libc++abi."))

@@ -1,0 +1,218 @@
+"""The check loop and its checkers, on an executor that only pretends."""
+
+import contextlib
+import select
+from dataclasses import replace
+
+import pytest
+from support.fakes import FakeEngine, FakeSymbols, fake_build
+
+from sidecar.check.checker import Checker
+from sidecar.check.given import GivenInputs
+from sidecar.check.loop import CheckLoop
+from sidecar.check.results import ResultWriter
+from sidecar.model.build import BuildRecord, Target
+from sidecar.model.campaign import Campaign
+from sidecar.model.errors import BuildChanged, BuildError
+from sidecar.model.job import Given, Job, Owed, Replay
+from sidecar.model.settings import Settings
+from sidecar.model.work import Input
+from sidecar.store.database import Database
+from sidecar.store.progress import Progress
+
+pytestmark = pytest.mark.quick
+
+ASAN, LIGHT = fake_build(), fake_build("light", runtime="light")
+
+
+def inputs_of(*contents):
+    return [Input(data, "test") for data in contents]
+
+
+class Jobs:
+    """A source that starts its jobs one at a time."""
+
+    def __init__(self, *jobs):
+        self.waiting, self.results = list(jobs), []
+
+    def next_job(self, running):
+        return self.waiting.pop(0) if self.waiting and not running else None
+
+    def finished(self, result):
+        self.results.append(result)
+
+
+class Site:
+    """A real store and output tree."""
+
+    def __init__(self, folder):
+        self.campaign, self.checkers = Campaign.at(folder), {}
+        self.campaign.home.mkdir()
+        self.database = Database(self.campaign.store, create=True)
+        self.settings = Settings(out=folder, builds=("t",))
+        self.writer = ResultWriter(self.database, self.campaign, self.settings)
+
+    def add(self, build, **how):
+        Progress(self.database).put_build(BuildRecord(build.name, "t"))
+        self.checkers[build.name] = checker = Checker(
+            build, Target(), self.settings, lambda r: FakeEngine(r, **how), FakeSymbols()
+        )
+        return checker.engine
+
+    def loop(self, source, file=None):
+        loop = CheckLoop(source, self.checkers, file or self.writer.write, self.campaign.scratch)
+        return contextlib.closing(loop)
+
+    def run(self, source):
+        with self.loop(source) as loop:
+            loop.start_jobs()
+            while loop.running:
+                await_result(loop)
+                loop.file_results()
+                loop.start_jobs()
+        return source
+
+    def check(self, *contents):
+        builds = [checker.build for checker in self.checkers.values()]
+        return self.run(GivenInputs(inputs_of(*contents), builds, jobs=1))
+
+    def bugs(self):
+        self.writer.tree.write_bugs()
+        return {bug.function: bug for bug in self.writer.tree.catalog.bugs()}
+
+    def record(self):
+        return Progress(self.database).builds()["asan"]
+
+
+def await_result(loop):
+    assert select.select([loop.wakeup], [], [], 60)[0]
+
+
+@pytest.fixture
+def site(tmp_path):
+    site = Site(tmp_path)
+    with contextlib.closing(site.database):
+        yield site
+
+
+def test_a_new_fault_is_confirmed_alone_and_a_known_one_is_only_counted(site):
+    engine = site.add(ASAN)
+    site.check(b"fine", b"1 first", b"1 second", b"2", b"1 third!")
+    assert {name: bug.count for name, bug in site.bugs().items()} == {"f1": 3, "f2": 1}
+    assert engine.alone == [b"1 first", b"2"] and engine.open_executors == 0
+
+
+def test_the_smallest_input_that_fails_alone_is_kept(site):
+    site.add(ASAN)
+    site.check(b"1 long", b"fine", b"1")
+    bug = site.bugs()["f1"]
+    assert (bug.input.read_bytes(), bug.smallest_input.read_bytes()) == (b"1 long", b"1")
+
+
+def test_a_fault_that_needs_earlier_inputs_is_flaky_until_an_input_shows_it_alone(site):
+    site.add(ASAN)
+    site.check(b"a", b"b", b"H")
+    bug = site.bugs()["f20"]
+    assert bug.state == "flaky"
+    assert [file.read_bytes() for file in sorted(bug.lead.history.iterdir())] == [b"a", b"b"]
+    site.check(b"H alone too")
+    assert site.bugs()["f20"].state == "open"
+
+
+def test_a_timeout_counts_only_if_it_repeats_alone_and_is_no_bug(site):
+    site.add(ASAN)
+    assert site.check(b"S", b"T").stalls == [("timeout", "asan", "test")]
+    assert not site.bugs()
+
+
+def test_given_inputs_are_all_checked_though_a_slice_ends_early(site):
+    engine, contents = site.add(ASAN, per_slice=3), [b"a%d" % number for number in range(200)]
+    assert site.check(*contents).checks == 200 and engine.ran == contents
+
+
+def test_of_an_owed_job_only_what_ran_is_marked_as_done(site):
+    site.add(ASAN, per_slice=2)
+    site.run(Jobs(Job(Owed(range(10, 15)), "asan", inputs_of(*[b"a"] * 5), False)))
+    assert site.record().done.ranges == ((10, 12),) and site.record().checks == 2
+
+
+def test_a_failed_job_files_nothing_and_the_loop_goes_on(site):
+    site.add(ASAN, error=BuildError("It died."))
+    jobs = (
+        Job(Owed(range(n, n + 1)), "asan", inputs_of(x), False) for n, x in enumerate([b"!", b"1"])
+    )
+    failed, next_one = site.run(Jobs(*jobs)).results
+    assert isinstance(failed.error, BuildError) and not next_one.error
+    assert site.record().done.ranges == ((1, 2),)
+
+
+def test_a_result_that_cannot_be_stored_is_kept_for_another_try(site):
+    site.add(ASAN)
+    failures = [OSError("the disk is full")]
+
+    def file(result):
+        if failures:
+            raise failures.pop()
+        site.writer.write(result)
+
+    with site.loop(Jobs(Job(Given(), "asan", inputs_of(b"1"), False)), file) as loop:
+        loop.start_jobs()
+        await_result(loop)
+        with pytest.raises(OSError):
+            loop.file_results()
+        assert loop.running and len(loop.file_results()) == 1 and not loop.running
+    assert site.bugs()["f1"].count == 1
+
+
+def test_the_result_of_a_build_that_has_been_replaced_is_not_filed(site):
+    site.add(ASAN)
+    with site.loop(Jobs(Job(Owed(range(1)), "asan", inputs_of(b"1"), False))) as loop:
+        loop.start_jobs()
+        site.add(replace(ASAN, fingerprint="rebuilt"))
+        await_result(loop)
+        (result,) = loop.file_results()
+    assert isinstance(result.error, BuildChanged)
+    assert not site.bugs() and not site.record().done.ranges
+
+
+def test_a_replay_on_a_rebuild_marks_only_what_is_gone_as_fixed(site):
+    site.add(ASAN)
+    site.check(b"1", b"2")
+    site.add(replace(ASAN, fingerprint="rebuilt"), blind_to=b"1")
+    due = site.writer.bugs.replays_due(site.checkers["asan"].identity)
+    assert all(isinstance(each, Replay) for each in due)
+    site.run(Jobs(*(Job(each, "asan", inputs_of(each.input), True) for each in due)))
+    assert {name: bug.state for name, bug in site.bugs().items()} == {"f1": "fixed", "f2": "open"}
+
+
+def test_no_owner_is_given_the_input_of_another(site):
+    site.add(ASAN)
+    jobs = (Job(Given(owner), "asan", inputs_of(b"1 " + owner.encode()), False) for owner in "ab")
+    results = site.run(Jobs(*jobs)).results
+    assert [each.checked.crashes[0].fault.input.data for each in results] == [b"1 a", b"1 b"]
+
+
+def on_light(*contents):
+    return Job(Given(), "light", inputs_of(*contents), False, reference="asan")
+
+
+def builds_of(bug):
+    return [evidence.build for evidence in bug.evidence]
+
+
+def test_the_stock_build_tells_what_it_confirms_and_the_rest_is_kept_with_a_note(site):
+    site.add(LIGHT)
+    stock = site.add(ASAN, blind_to=b"2")
+    site.run(Jobs(on_light(b"fine", b"1 a", b"1 bb", b"2")))
+    bugs = site.bugs()
+    assert builds_of(bugs["f1"]) == ["asan"] and bugs["f1"].count == 2
+    assert builds_of(bugs["f2"]) == ["light"] and "Stock ASan" in bugs["f2"].lead.notes[0]
+    assert stock.ran == [b"1 a", b"2"]
+
+
+def test_the_stock_build_confirms_a_fault_that_first_shows_after_other_inputs(site):
+    site.add(LIGHT)
+    site.add(ASAN)
+    site.run(Jobs(on_light(b"a", b"b", b"H"), on_light(b"H alone too")))
+    bug = site.bugs()["f20"]
+    assert builds_of(bug) == ["asan"] and (bug.state, bug.count) == ("open", 2)
