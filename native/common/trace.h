@@ -1,5 +1,5 @@
 // What a trace or taint build tells of each run. The runtime in native/trace writes it, into memory
-// that the search and the directed worker share. sidecar/bindings/search.py mirrors these
+// that the search and the directed worker share. sidecar/directed/area.py mirrors these
 // structures. The runtime is linked into users' builds, so any change here renames SC_TRACER.
 //
 // Blocks count from 1, in the order of SanitizerCoverage's tables. A probe gathers the operands

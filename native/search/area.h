@@ -1,5 +1,5 @@
 // The directed search: a source of inputs (shim/source.h) that makes each input of a trace build
-// from what the runs before it showed. sidecar/bindings/search.py mirrors these structures.
+// from what the runs before it showed. sidecar/directed/area.py mirrors these structures.
 //
 // The directed worker owns one struct sc_area for each build, so it outlasts servers and children.
 // For one turn, the worker fills in `order` and `seed`, places the probes and zeroes `answer`. It
