@@ -1,8 +1,10 @@
-"""`sidecar patch`, on made-up trees; and the afl-fuzz that SIDECAR_TEST_PATCHED_AFL names."""
+"""`sidecar patch`, on made-up trees; and a real afl-fuzz that was built after it."""
 
 import difflib
 import os
 import stat
+import subprocess
+from pathlib import Path
 
 import pytest
 from support.pairing import (
@@ -127,12 +129,18 @@ def test_git_applies_the_diff_with_the_same_result(shell, layout):
     assert snapshot(tree) == applied != before
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def patched():
-    path = os.environ.get("SIDECAR_TEST_PATCHED_AFL")
-    if not path:
-        pytest.skip("set SIDECAR_TEST_PATCHED_AFL to an afl-fuzz built after `sidecar patch`")
-    return tool(path)
+    """Debian's AFL++ with the hook, unless SIDECAR_TEST_PATCHED_AFL names another."""
+    if path := os.environ.get("SIDECAR_TEST_PATCHED_AFL"):
+        return tool(path)
+    script = Path(__file__).parents[2] / "scripts/build-patched-afl"
+    # The lock is for pytest's other processes.
+    done = subprocess.run([tool("flock"), script.parent, script], capture_output=True, text=True)
+    if done.returncode == os.EX_UNAVAILABLE:
+        pytest.skip("the Debian mirror serves no source of AFL++; set SIDECAR_TEST_PATCHED_AFL")
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
 
 
 def assert_exact(shell, runs):
