@@ -39,7 +39,7 @@ _MAX_REMEMBERED = 1 << 14
 class _Known:
     fault: Fault
     smallest: int
-    sightings: int = 1
+    sightings: Counter[bool]  # by whether the input was the first in its child
 
 
 @dataclass(frozen=True)
@@ -53,13 +53,19 @@ class _Case:
     engine: Engine
     executors: Executors
 
-    def run_alone(self, engine: Engine | None = None, *, detailed: bool = False) -> Failure | None:
-        executor = self.executors.of(engine or self.engine)
+    def run_alone(self, *, detailed: bool = False) -> Failure | None:
+        executor = self.executors.of(self.engine)
         return executor.run_alone(self.input.data, leaks=self.leaks, detailed=detailed)
+
+    def run_on(self, other: Engine, *, leaks: bool) -> Failure | None:
+        # Not in the idle class, where a server may miss its start-up time.
+        workspace = replace(self.executors.workspace, background=False)
+        with contextlib.closing(other.open(workspace)) as executor:
+            return executor.run_alone(self.input.data, leaks=leaks, detailed=False)
 
 
 class Checker:
-    """For one version of one build. Threads share it, and each brings its own executors.
+    """Checks one version of one build. Threads share it, and each brings its own executors.
 
     Two of them may confirm the same new fault at once, which costs a little and harms nothing.
     """
@@ -168,33 +174,21 @@ class Checker:
         checked.clean -= fatal or failure.ending in STALLS
         if any(crash.report.kind in kinds.OUT_OF_MEMORY for crash in crashes):
             checked.stalls.append(self._stall("out-of-memory", case.input, failure.reports))
-        elif any(self._needs_confirming(crash, case) for crash in crashes):
+            return
+        pairs = [(crash, self._known.get((case.owner, crash.key))) for crash in crashes]
+        if any(_needs_confirming(crash, known, case) for crash, known in pairs):
             checked.crashes += self._confirm(self._triage.read(failure), case)
-        else:
-            checked.crashes += (self._count(crash, case) for crash in crashes)
+            return
+        for crash, known in pairs:  # only the smallest input so far is verified
+            assert known
+            if smallest := len(case.input.data) < known.smallest and not known.fault.flaky:
+                known.smallest = len(case.input.data)
+            verified = smallest and (not case.before or self._repeats(crash, case))
+            checked.crashes.append(Crash(known.fault, case.input, verified))
 
     def _stall(self, kind: str, given: Input, printed: str) -> Stall:
         self._stalls[kind] += 1
         return Stall(kind, given, self._triage.stack(printed))
-
-    def _needs_confirming(self, crash: TriagedCrash, case: _Case) -> bool:
-        known = self._known.get((case.owner, crash.key))
-        # The quick stack of a leak may end in an allocation wrapper, with any caller behind it.
-        if not known or (crash.report.kind == LEAK and not crash.signature.conclusive):
-            return True
-        known.sightings += 1
-        # Another input may repeat a flaky fault. One that failed first in its child most likely
-        # does; the others are tried ever more rarely.
-        return known.fault.flaky and (not case.before or known.sightings.bit_count() == 1)
-
-    def _count(self, crash: TriagedCrash, case: _Case) -> Crash:
-        """Makes a crash of a known fault, verified if its input is the smallest so far."""
-        known, size = self._known[case.owner, crash.key], len(case.input.data)
-        smallest = size < known.smallest and not known.fault.flaky
-        if smallest:
-            known.smallest = size
-        verified = smallest and (not case.before or self._repeats(crash, case))
-        return Crash(known.fault, case.input, verified)
 
     def _repeats(self, crash: TriagedCrash, case: _Case) -> bool:
         failure = case.run_alone()
@@ -205,7 +199,8 @@ class Checker:
         full = self._triage.read(case.run_alone(detailed=True))
         # A main may well hide a fault with an empty input, or a read past the input's end.
         comparable = full and case.input.data and not any(c.is_at_input_buffer for c in full)
-        if comparable and self.recipe.build.skips_main and not case.run_alone(self._through_main):
+        skips_main = comparable and self.recipe.build.skips_main
+        if skips_main and not case.run_on(self._through_main, leaks=case.leaks):
             self.engine = self._through_main  # it failed only for want of what `main` sets up
         if self.engine is not case.engine:
             return []
@@ -223,11 +218,15 @@ class Checker:
         plain_crashes = self._plain_crashes(case)
         faults = {key: replace(each, plain_crashes=plain_crashes) for key, each in faults.items()}
 
+        if len(self._known) >= _MAX_REMEMBERED:
+            self._known.clear()
         for key, target in ({key: key for key in faults} | aliases).items():
             known = self._known.get((case.owner, key))
-            if known.fault.flaky if known else len(self._known) < _MAX_REMEMBERED:
-                size, sightings = len(case.input.data), known.sightings if known else 1
-                self._known[case.owner, key] = _Known(faults[target], size, sightings)
+            if not known or known.fault.flaky:
+                sightings = known.sightings if known else Counter([not case.before])
+                self._known[case.owner, key] = _Known(
+                    faults[target], len(case.input.data), sightings
+                )
         return [Crash(fault, case.input, not fault.flaky) for fault in faults.values()]
 
     @functools.cached_property
@@ -248,13 +247,23 @@ class Checker:
         if not self._plain:
             return None
         try:
-            failure = replace(case, leaks=False).run_alone(self._plain)
+            failure = case.run_on(self._plain, leaks=False)
         except BuildError:
             return None
         # A runtime, which libFuzzer links into plain builds too, turns the signal into an exit.
         return bool(
             failure and (failure.ending is Ending.SIGNALLED or "ERROR: " in failure.reports)
         )
+
+
+def _needs_confirming(crash: TriagedCrash, known: _Known | None, case: _Case) -> bool:
+    # The quick stack of a leak may end in an allocation wrapper, with any caller behind it.
+    if not known or (crash.report.kind == LEAK and not crash.signature.conclusive):
+        return True
+    # Another input may repeat a flaky fault, so try ever more rarely. One that failed first in its
+    # child most likely does, so those are counted apart.
+    known.sightings[not case.before] += 1
+    return known.fault.flaky and known.sightings[not case.before].bit_count() == 1
 
 
 def _history(before: Sequence[Input]) -> tuple[bytes, ...]:

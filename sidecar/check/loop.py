@@ -1,6 +1,7 @@
 """Runs jobs on threads that wait on executors, and files their results in the caller's thread."""
 
 import contextlib
+import functools
 import os
 import queue
 import threading
@@ -41,7 +42,7 @@ class _Thread:
 
 
 class CheckLoop:
-    """Call `file_results` and `start_jobs` in turn, and again when `wakeup` is readable.
+    """Runs a source's jobs. Call `file_results` and `start_jobs` whenever `wakeup` is readable.
 
     `checkers` are by the names that jobs use, and may change between steps. `file` stores a result,
     or raises and is given it again. `on_faults` is called in a job's own thread, so it may wait.
@@ -127,19 +128,20 @@ class CheckLoop:
                 try:
                     order = thread.inbox.get(timeout=_IDLE_SECONDS)
                 except queue.Empty:
-                    executors.close()
+                    with contextlib.suppress(Exception):  # or the next job would never end
+                        executors.close()
                     continue
                 if order is None:
                     return
                 job, checkers = order
                 began, result = time.monotonic(), Result(job, checkers[job.build].identity)
                 try:
+                    executors.close(but=[checker.engine for checker in checkers.values()])
                     _run(result, checkers, executors)
                     found = (crash.fault for _, each in result.findings for crash in each.crashes)
                     self._on_faults((*found, *result.replayed.faults))
                 except Exception as error:
                     result.error = error
-                executors.close(but=[checker.engine for checker in checkers.values()])
                 result.seconds = time.monotonic() - began
                 self._results.append(result)
                 os.eventfd_write(self.wakeup, 1)
@@ -161,5 +163,5 @@ def _run(result: Result, checkers: Mapping[str, Checker], executors: Executors) 
     result.engine_state = checker.engine.state()
     if job.reference and (checked.crashes or checked.stalls):
         stock = checkers[job.reference]
-        shown = stock.confirmer.take_over(checked, lambda x: stock.check(x, executors, leaks=False))
-        result.confirmed = stock.identity, shown
+        check = functools.partial(stock.check, executors=executors, leaks=False)
+        result.confirmed = stock.identity, stock.confirmer.take_over(checked, check)

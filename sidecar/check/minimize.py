@@ -6,7 +6,7 @@ _FILLER = ord("0")
 
 
 def _block_sizes(length: int) -> Iterator[int]:
-    """Halving, and every size from four down, since records come in threes too."""
+    """Yields halving sizes, and each from four down, since records come in threes too."""
     size = 1 << max(length - 1, 1).bit_length()
     while size > 1:
         size = size // 2 if size > 4 else size - 1
@@ -27,7 +27,7 @@ def _without_blocks(data: bytes, holds: Callable[[bytes], bool]) -> Iterator[byt
 
 
 def _with_shorter_fields(data: bytes, holds: Callable[[bytes], bool]) -> Iterator[bytes]:
-    """Where a byte gives the length of what follows it, neither can change alone."""
+    """Shortens a field together with the byte before it that gives its length."""
     at = 0
     while at < len(data):
         length = cut = data[at]
@@ -51,7 +51,7 @@ def _with_filler(data: bytes, holds: Callable[[bytes], bool]) -> Iterator[bytes]
 
 
 def improvements(data: bytes, holds: Callable[[bytes], bool]) -> Iterator[bytes]:
-    """Each is better than the one before, so the caller may stop at any of them."""
+    """Yields ever better inputs, so the caller may stop at any of them."""
     before = None
     while data != before:
         before = data

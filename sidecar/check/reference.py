@@ -13,7 +13,7 @@ _MAX_REMEMBERED = 1 << 14
 
 
 class Confirmer:
-    """Belongs to the stock build, whose sanitizer is called `title`. Threads share it."""
+    """Confirms on one stock build, whose sanitizer is called `title`. Threads share it."""
 
     def __init__(self, title: str) -> None:
         self._unconfirmed = (
@@ -23,19 +23,20 @@ class Confirmer:
         self._verdicts: dict[tuple[str, str], Fault] = {}  # the stock build's for a stand-in's
         self._doubts: dict[tuple[object, ...], int] = {}  # how often one went unconfirmed
 
-    def take_over(self, found: Checked, check: Callable[[Sequence[Input]], Checked]) -> Checked:
+    def take_over(self, found: Checked, check: Callable[..., Checked]) -> Checked:
         """Moves all that the stock build shows too from `found` to the result.
 
-        `check` runs inputs on the stock build.
+        `check` takes inputs and an `owner`, and runs them on the stock build.
         """
         stock = Checked()
 
-        def show(*inputs: Input) -> Fault | None:
-            checked = check(inputs)
-            stock.crashes += checked.crashes
-            stock.stalls += checked.stalls
-            last = (crash.fault for crash in checked.crashes if crash.input is inputs[-1])
-            return next((fault for fault in last if fault.report.is_fatal), None)
+        def show(given: Input, history: Sequence[bytes] = ()) -> Fault | None:
+            # What the history shows is left out, and must not become known under its name.
+            before = [Input(data, "history") for data in history]
+            checked = check([*before, given], owner="history" * bool(history))
+            stock.crashes += (crashes := [each for each in checked.crashes if each.input is given])
+            stock.stalls += (each for each in checked.stalls if each.input is given)
+            return next((each.fault for each in crashes if each.fault.report.is_fatal), None)
 
         with contextlib.suppress(BuildError):  # which the build's own jobs will meet and report
             left = [crash for crash in found.crashes if not self._take(crash, stock, show)]
@@ -65,9 +66,7 @@ class Confirmer:
         if known or doubts.bit_count() <= 1:  # another input may show it; try ever more rarely
             shown = show(crash.input)
             if not shown and fault.history:  # it failed only after those, and may here too
-                shown = show(
-                    *(Input(data, fault.input.source) for data in fault.history), fault.input
-                )
+                shown = show(fault.input, fault.history)
             if shown:
                 self._verdicts[key] = shown
                 return True

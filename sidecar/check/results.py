@@ -21,7 +21,7 @@ log = structlog.get_logger()
 
 
 class ResultWriter:
-    """The caller holds the campaign's lock."""
+    """Files results in a campaign whose lock the caller holds."""
 
     def __init__(self, database: Database, campaign: Campaign, settings: Settings) -> None:
         self._database, self._progress = database, Progress(database)

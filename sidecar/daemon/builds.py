@@ -12,7 +12,7 @@ from sidecar.check.checker import Checker
 from sidecar.check.results import ResultWriter
 from sidecar.execute.builds import inspect_build, name_builds
 from sidecar.execute.executor import Engines
-from sidecar.launch.campaign import find_target, store_target
+from sidecar.launch.campaign import find_target, store_target, stored_target
 from sidecar.launch.instances import instances
 from sidecar.model.build import Build, BuildRecord, Target, file_stamp
 from sidecar.model.campaign import Campaign
@@ -174,9 +174,9 @@ class Builds:
         if not self._target_is_final:
             with contextlib.suppress(SetupError):
                 final = any(each.is_fuzzing for each in instances(self._campaign))
-                settings, builds = self._settings, [state.build for state in self.states.values()]
-                # A full disk may have cut the last change short.
-                unfinished = len(self.checkers) < len(builds)
-                if (target := self.find_target(settings)) and (target != self.target or unfinished):
-                    self.configure(builds, target, settings)
+                # The stored one is written last, so a change that was cut short is made again.
+                target = self.find_target(self._settings)
+                if target and target != stored_target(self._database):
+                    builds = [state.build for state in self.states.values()]
+                    self.configure(builds, target, self._settings)
                 self._target_is_final = final

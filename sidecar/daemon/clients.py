@@ -19,7 +19,7 @@ _FIRST_CLIENT_SECONDS = 30
 
 
 class Clients:
-    """With `for_clients`, `sidecar run` started the daemon, which ends when it has no client."""
+    """The `sidecar run` commands that use the daemon. With `for_clients`, one started it."""
 
     def __init__(
         self,

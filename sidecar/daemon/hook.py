@@ -123,7 +123,7 @@ class Hook:
         return True
 
     def finish(self) -> None:
-        """What is not done in time is left to the next daemon."""
+        """Runs the calls that are due, for a few seconds. The next daemon does the rest."""
         deadline = time.monotonic() + _FAREWELL_SECONDS
         self.step()
         while self._call and time.monotonic() < deadline:

@@ -30,7 +30,7 @@ def _pid_in(fd: int) -> int:
 
 
 def holder(campaign: Campaign) -> int | None:
-    """The daemon's pid, which is 0 for one that has only just started."""
+    """Returns the daemon's pid, which is 0 for one that has only just started."""
     try:
         fd = os.open(campaign.lock, os.O_RDONLY)
     except OSError:
@@ -67,7 +67,7 @@ class CampaignLock:
         os.pwrite(self._fd, f"{os.getpid():<19}\n".encode(), 0)
 
     def is_in_place(self) -> bool:
-        """False once OUT has been removed or moved."""
+        """Tells whether OUT is still there, and has not been removed or moved."""
         try:
             return os.path.samestat(os.stat(self._path), os.fstat(self._fd))
         except (FileNotFoundError, NotADirectoryError):

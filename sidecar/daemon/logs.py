@@ -1,4 +1,4 @@
-"""One line for each event, for a terminal, the journal or a file."""
+"""Logs one line for each event, to a terminal, the journal or a file."""
 
 import contextlib
 import logging
@@ -25,7 +25,7 @@ def goes_to_journal() -> bool:
 
 
 class _Sink:
-    """A full disk or a closed pipe loses a line of the log, and nothing more."""
+    """Writes the log. A full disk or a closed pipe loses a line of it, and nothing more."""
 
     def __init__(self, path: Path | None) -> None:
         self._path = path

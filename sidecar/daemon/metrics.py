@@ -2,7 +2,7 @@
 its own, so no scraper can hold up the daemon."""
 
 import contextlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import structlog
@@ -52,25 +52,24 @@ def _family(name: str, text: str, label: str | None, values: Mapping[str, Any]) 
     return family
 
 
-def _families(status: dict[str, Any]) -> Iterator[Metric]:
-    for field, (name, text) in _OF_CAMPAIGN.items():
-        yield _family(name, text, None, {"": status[field]})
-    for label, table in (("build", _OF_BUILD), ("fuzzer", _OF_FUZZER)):
-        for field, (name, text) in table.items():
-            yield _family(name, text, label, {e["name"]: e[field] for e in status[f"{label}s"]})
-    yield _family("bugs", "Bugs", "state", status["bugs_by_state"])
-    yield _family("warnings", "Warnings in `sidecar status`", None, {"": len(status["warnings"])})
-
-
 class _StatusCollector(Collector):
     def __init__(self, campaign: Campaign) -> None:
         self._campaign = campaign
 
-    def collect(self) -> Iterable[Metric]:
+    def collect(self) -> Iterator[Metric]:
         with contextlib.closing(
             Database(self._campaign.store, create=False, trusted=True)
-        ) as database:
-            return _families(read_status(database, self._campaign))
+        ) as store:
+            status = read_status(store, self._campaign)
+        for field, (name, text) in _OF_CAMPAIGN.items():
+            yield _family(name, text, None, {"": status[field]})
+        for label, table in (("build", _OF_BUILD), ("fuzzer", _OF_FUZZER)):
+            for field, (name, text) in table.items():
+                yield _family(name, text, label, {e["name"]: e[field] for e in status[f"{label}s"]})
+        yield _family("bugs", "Bugs", "state", status["bugs_by_state"])
+        yield _family(
+            "warnings", "Warnings in `sidecar status`", None, {"": len(status["warnings"])}
+        )
 
 
 class MetricsServer:

@@ -72,6 +72,14 @@ class Monitor:
         checks = {name: (total - then.checks[name]) / span for name, total in now.checks.items()}
         clearing = (then.backlog - now.backlog) / span
         tapped = {ring.instance for ring in self._intake.rings if ring.abandoned_at is None}
+        warnings, executions = self.warnings(), now.executions.total() - then.executions.total()
+        share = min((now.patterns - then.patterns) / max(executions, 1), 1)
+        if executions >= _FLOOD_EXECUTIONS and share >= _FLOOD_SHARE:
+            warnings.append(
+                f"{share:.0%} of executions have a new pattern. The target is probably unstable: "
+                "its path depends on time, addresses, threads or earlier runs. "
+                "Saved inputs and rare edges still go first."
+            )
         live = {
             "fuzzers": {
                 name: round((now.executions[name] - then.executions[name]) / span, 1)
@@ -79,7 +87,7 @@ class Monitor:
             },
             "builds": {name: round(rate, 1) for name, rate in checks.items()},
             "clears_in": now.backlog and (round(now.backlog / clearing) if clearing > 0 else None),
-            "warnings": self.warnings() + _flood_warnings(then, now),
+            "warnings": warnings,
         }
         if live != self._published:
             self._database.set_fact(LIVE, live)
@@ -142,15 +150,3 @@ class Monitor:
         if due:
             self._written[what] = time.monotonic(), figures
         return due
-
-
-def _flood_warnings(then: _Sample, now: _Sample) -> list[str]:
-    executions = now.executions.total() - then.executions.total()
-    share = (now.patterns - then.patterns) / max(executions, 1)
-    if executions < _FLOOD_EXECUTIONS or share < _FLOOD_SHARE:
-        return []
-    return [
-        f"{min(share, 1):.0%} of executions have a new pattern. The target is probably unstable: "
-        "its path depends on time, addresses, threads or earlier runs. "
-        "Saved inputs and rare edges still go first."
-    ]

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from sidecar.bindings import disk
 from sidecar.daemon.lock import holder
 from sidecar.launch.campaign import stored_target
-from sidecar.launch.instances import Instance, instances
+from sidecar.launch.instances import instances
 from sidecar.launch.retap import tapped_commands
-from sidecar.model.build import BuildRecord, Target
+from sidecar.model.build import Target
 from sidecar.model.campaign import Campaign
 from sidecar.model.crash import STATES
 from sidecar.model.text import counted
@@ -57,6 +57,7 @@ def read_status(database: Database, campaign: Campaign) -> Json:
         fleet |= {key: counters.get(key, 0) for key in ("skipped", "lent")}
         if pid is None:
             fleet |= {"connected": False, "worker_jobs": 0}
+    paths = [record.path for record in records]
     status: Json = {
         "running": pid is not None,
         "pid": pid or None,
@@ -75,7 +76,7 @@ def read_status(database: Database, campaign: Campaign) -> Json:
         "sample_missed": round(missed / sampled, 4) if sampled else None,
         "bugs": sum(states.values()),
         "bugs_by_state": {state: states.get(state, 0) for state in STATES},
-        "fuzzers": list(_fuzzers(campaign, taps, records, target, live.get("fuzzers"))),
+        "fuzzers": list(_fuzzers(campaign, taps, paths, target, live.get("fuzzers"))),
         "builds": builds,
         "directed": directed,
         "fleet": fleet,
@@ -93,11 +94,11 @@ def read_status(database: Database, campaign: Campaign) -> Json:
 def _fuzzers(
     campaign: Campaign,
     taps: Sequence[TapRecord],
-    builds: Sequence[BuildRecord],
+    builds: Sequence[str],
     target: Target | None,
     rates: dict[str, float] | None,
 ) -> Iterator[Json]:
-    """`rates` has the fuzzers that hold a ring now, or is None without a daemon."""
+    """Describes each fuzzer. `rates` has those that hold a ring now, if a daemon runs."""
     found = {instance.path.name: instance for instance in instances(campaign)}
     for name in sorted({*found, *(tap.instance for tap in taps)}):
         own = [tap for tap in taps if tap.instance == name]
@@ -109,6 +110,11 @@ def _fuzzers(
         rate = (rates or {}).get(name)
         if rate is None and instance and running:
             rate = instance.number("execs_ps_last_min") or instance.number("execs_per_sec")
+        commands = None
+        if instance and not tapped and (how := tapped_commands(instance, builds, found, target)):
+            start = f"cd {shell_word(str(how.directory))} && "
+            add = how.add and start + shell_line(*how.add)
+            commands = {"add": add, "resume": start + shell_line(*how.resume)}
         yield {
             "name": name,
             "running": running,
@@ -118,23 +124,8 @@ def _fuzzers(
             "executions": sum(tap.executions for tap in own) if own else None,
             "rate": rate,
             "stability": instance.number("stability") if instance else None,
-            "commands": _commands(instance, builds, set(found), target)
-            if instance and not tapped
-            else None,
+            "commands": commands,
         }
-
-
-def _commands(
-    instance: Instance, builds: Sequence[BuildRecord], names: set[str], target: Target | None
-) -> Json | None:
-    commands = tapped_commands(instance, [build.path for build in builds], names, target)
-    if not commands:
-        return None
-    start = f"cd {shell_word(str(commands.directory))} && "
-    return {
-        "add": commands.add and start + shell_line(*commands.add),
-        "resume": start + shell_line(*commands.resume),
-    }
 
 
 def _warnings(status: Json) -> Iterator[str]:

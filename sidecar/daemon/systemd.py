@@ -43,7 +43,7 @@ class Notifier:
             self._send(f"STATUS={printable(text)[:1000]}")
 
     def alive(self) -> None:
-        """From the main loop, since that is what the watchdog is to watch."""
+        """Feeds the watchdog. Call it from the main loop, which is what may hang."""
         if self._beat and time.monotonic() >= self._due:
             self._due = time.monotonic() + self._beat
             self._send("WATCHDOG=1")

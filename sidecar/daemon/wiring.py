@@ -2,7 +2,6 @@
 
 import contextlib
 import selectors
-import shutil
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Protocol
@@ -22,6 +21,7 @@ from sidecar.daemon.work import Work
 from sidecar.execute.builds import inspect_builds
 from sidecar.execute.executor import Engine
 from sidecar.execute.recipe import Recipe
+from sidecar.execute.scratch import remove
 from sidecar.intake.intake import Intake
 from sidecar.model.build import Target
 from sidecar.model.campaign import Campaign
@@ -61,7 +61,7 @@ def started(
 
             def clear_scratch() -> None:
                 if lock.is_in_place():
-                    shutil.rmtree(campaign.scratch, ignore_errors=True)
+                    remove(campaign.scratch)
 
             def quietly(action: Callable[[], None]) -> None:
                 try:

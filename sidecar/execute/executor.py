@@ -11,7 +11,7 @@ from sidecar.model.work import Failure, Ran
 
 
 class Cancel:
-    """Once set, ends every wait of the executors that were given it."""
+    """A flag that, once set, ends every wait of the executors that were given it."""
 
     def __init__(self) -> None:
         self.fd = os.eventfd(0, os.EFD_CLOEXEC)
@@ -73,12 +73,12 @@ class Executors:
     """One thread's executors, each opened at its first use."""
 
     def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
+        self.workspace = workspace
         self._open: dict[Engine, Executor] = {}
 
     def of(self, engine: Engine) -> Executor:
         if engine not in self._open:
-            self._open[engine] = engine.open(self._workspace)
+            self._open[engine] = engine.open(self.workspace)
         return self._open[engine]
 
     def close(self, *, but: Collection[Engine] = ()) -> None:

@@ -3,29 +3,28 @@
 import contextlib
 import os
 import shutil
+import subprocess
 from collections.abc import Collection
 from pathlib import Path
 
 
 def remove(folder: Path) -> None:
-    """Also the folders that the target made unreadable."""
-    shutil.rmtree(folder, ignore_errors=True)
-    if folder.is_symlink():
-        return
-    with contextlib.suppress(OSError):
-        folder.chmod(0o700)
-        sweep(folder, ())
-        folder.rmdir()
+    """Removes a folder, however deep or unreadable a target has made it."""
+    with contextlib.suppress(OSError, RecursionError):
+        shutil.rmtree(folder)
+    if folder.is_dir() and not folder.is_symlink():
+        script = 'chmod -R u+rwx -- "$1"; rm -rf -- "$1"'
+        subprocess.run(["sh", "-c", script, "sh", folder], stderr=subprocess.DEVNULL)
 
 
 def sweep(folder: Path, kept: Collection[str]) -> bool:
-    """Remove all but the names in `kept`. Returns False if the folder itself is of no more use."""
+    """Removes all but the names in `kept`. Returns False if the folder itself is unusable."""
     try:
         entries = [entry for entry in os.scandir(folder) if entry.name not in kept]
     except OSError:
         return False
     for entry in entries:
-        with contextlib.suppress(OSError, RecursionError):
+        with contextlib.suppress(OSError):
             if entry.is_dir(follow_symlinks=False):
                 remove(Path(entry.path))
             else:

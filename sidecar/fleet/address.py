@@ -13,7 +13,7 @@ _FORM = "Write redis://HOST[:PORT][/DB], rediss:// for TLS, or unix:///PATH."
 
 
 class Address:
-    """As a string, it has no secret."""
+    """A checked URL, which prints without its secrets."""
 
     def __init__(self, secret: SecretStr) -> None:
         given = secret.get_secret_value().strip()

@@ -48,11 +48,11 @@ return table.concat(verdicts)
 
 
 class BrokerError(SetupError):
-    """It is down, slow, full or not for us. The words hold no secret."""
+    """The broker is down, slow, full or not for us. The message holds no secret."""
 
 
 class Verdict(enum.IntEnum):
-    """On one pattern. The values are the characters that the script answers with."""
+    """Who is to check a pattern, as the characters that the script answers with."""
 
     THEIRS = ord("0")
     OURS = ord("1")
@@ -66,7 +66,7 @@ class Delivery(NamedTuple):
 
 
 class Broker:
-    """Safe for several threads. Call its methods inside `talking`."""
+    """The server's client, for several threads. Call its methods inside `talking`."""
 
     def __init__(self, address: Address) -> None:
         self.address = address
@@ -108,7 +108,7 @@ class Broker:
             ) from None
 
     def greet(self, *, joining: bool = True) -> tuple[bytes, int]:
-        """Its epoch and its time."""
+        """Returns the server's epoch and its time."""
         batch = self._redis.pipeline()
         if joining:
             batch.set("sidecar:epoch", f"{VERSION}:{secrets.token_hex(8)}", nx=True, ex=60)
@@ -122,7 +122,7 @@ class Broker:
     # News
 
     def tell(self, topic: str, news: Mapping[str, Message]) -> None:
-        """`topic` is boxes, workers or bugs:BOX. With no news, the old stays for longer."""
+        """Stores news under boxes, workers or bugs:BOX, and keeps the old for longer."""
         batch = self._redis.pipeline(transaction=False)
         if news:
             batch.hset(f"sidecar:{topic}", mapping={key: n.packed() for key, n in news.items()})
@@ -137,7 +137,7 @@ class Broker:
             self._redis.hdel(f"sidecar:{topic}", *keys)
 
     def bug_ids(self, campaign: str, keys: Sequence[str], offer: str | None) -> list[str | None]:
-        """What each key stands for, once those that were free have been given `offer`."""
+        """Returns each key's bug id, after giving `offer` to those that had none."""
         name, batch = f"sidecar:ids:{campaign}", self._redis.pipeline()
         for key in keys if offer else ():
             batch.hsetnx(name, key, offer)
@@ -147,7 +147,7 @@ class Broker:
     # Patterns, 8 bytes each. `scope` is CAMPAIGN:BUILD.
 
     def claim(self, scope: str, patterns: Sequence[bytes]) -> bytes:
-        """A Verdict for each."""
+        """Claims the patterns that are free, and returns a Verdict for each."""
         keys = f"sidecar:checked:{scope}", f"sidecar:claims:{scope}"
         return bytes(self._claim(keys, (b"".join(patterns), _CLAIM_SECONDS)))
 
@@ -177,7 +177,7 @@ class Broker:
         return bytes(batch.execute()[0])
 
     def post(self, build: str, batch: Message) -> bytes:
-        """Returns its entry."""
+        """Posts a batch, and returns its entry."""
         return self._append(f"sidecar:batches:{build}", batch.packed(), _MAX_BATCHES)
 
     def remove(self, build: str, entry: bytes) -> None:
@@ -185,7 +185,7 @@ class Broker:
         self._redis.pipeline().xack(stream, _GROUP, entry).xdel(stream, entry).execute()
 
     def take(self, builds: Collection[str], worker: str, *, abandoned: bool) -> list[Delivery]:
-        """At most one batch for each build: a new one, with a short wait, or a dead worker's."""
+        """Takes up to one batch for each build: a new one, waiting briefly, or a dead worker's."""
         streams = {f"sidecar:batches:{build}": ">" for build in builds}
         try:
             if abandoned:

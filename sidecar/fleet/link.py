@@ -30,7 +30,7 @@ log = structlog.get_logger()
 
 
 class Link:
-    """Its attributes are for the daemon to read and set at any time."""
+    """Talks to the broker. The daemon may read and set its public attributes at any time."""
 
     def __init__(self, broker: Broker, campaign: str, box: str) -> None:
         self.broker, self.campaign, self.box = broker, campaign, box

@@ -65,7 +65,7 @@ def unpack(kind: type[_M], raw: bytes | None) -> _M:
 
 
 def _checked_fault(fault: Fault) -> Fault:
-    """A kind goes into file names, and the other words are looked up in tables."""
+    """Refuses a fault whose words are unfit for file names and tables, and bounds its text."""
     report, signature = fault.report, fault.signature
     words = (signature.family, signature.other_family, signature.by_position, signature.by_text)
     keys = (*filter(None, words), *signature.also)
@@ -96,7 +96,7 @@ class Batch(Message):
 
 
 class Outcome(Message):
-    """Of a whole batch. A worker that could not check it says nothing but its ticket."""
+    """A worker's answer to a whole batch. It has only the ticket if the worker failed."""
 
     ticket: _Id
     done: _Count = 0
@@ -162,7 +162,7 @@ class BugNews(Message):
 
     @classmethod
     def of(cls, bug: dict[str, Any]) -> "BugNews":
-        """From what `bugs --json` has."""
+        """Takes the fields from what `bugs --json` has."""
         fields = {key: bug[key] for key in cls.model_fields}
         cut = {key: printable(text)[:4096] for key, text in fields.items() if isinstance(text, str)}
         return cls.model_validate(

@@ -1,4 +1,4 @@
-"""Takes a box's owed jobs through the fleet: leaves out what is checked, and lends out the rest.
+"""Takes a box's owed jobs through the fleet: skips what is checked, and posts the rest to workers.
 
 A job's part of the owed log counts as done only when each of its inputs was checked here, by a
 worker, or by another box. Until then it is still owed, so nothing depends on the broker.

@@ -16,7 +16,7 @@ _FORGOTTEN_SECONDS = 7 * 86400
 
 
 class View:
-    """Of one moment. `campaign` leaves out the boxes of all others."""
+    """The fleet at one moment. `campaign` leaves out the boxes of all others."""
 
     def __init__(self, broker: Broker, campaign: str | None = None) -> None:
         self._broker = broker
@@ -47,7 +47,7 @@ class View:
         self._broker.forget("boxes", [key for key, box in self._every_box.items() if box.at < old])
 
     def bugs(self) -> list[Json]:
-        """The paths are those on the first of a bug's `boxes`."""
+        """Merges the boxes' bugs. The paths are those on the first of a bug's `boxes`."""
         sightings: dict[tuple[str, str], list[tuple[BugNews, BoxNews]]] = {}
         for key, box in self.boxes.items():
             for _, bug in self._heard(f"bugs:{key}", BugNews):

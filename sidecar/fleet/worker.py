@@ -36,7 +36,7 @@ log = structlog.get_logger()
 
 
 class Worker:
-    """`settings.out` is a folder to work in."""
+    """Takes batches from the broker, and answers them. `settings.out` is its scratch folder."""
 
     def __init__(
         self, broker: Broker, settings: Settings, engines: Engines, stopping: threading.Event

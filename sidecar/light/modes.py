@@ -31,7 +31,7 @@ Attempt = Callable[[LightMode, Sequence[bytes]], Ran]
 
 
 class ModeSwitch:
-    """Shared by the executors of one build. `forced` is a mode that stays."""
+    """Chooses for all the executors of one build. `forced` is a mode that stays."""
 
     def __init__(self, forced: str | None = None) -> None:
         if forced and forced not in MODES:

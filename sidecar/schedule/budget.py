@@ -2,7 +2,7 @@
 
 
 class Allowance:
-    """CPU seconds that accrue at some rate. A job starts while there are any, and may overdraw."""
+    """A balance of CPU seconds. A job starts while it is positive, and may overdraw it."""
 
     def __init__(self) -> None:
         self._seconds = 0.0

@@ -35,7 +35,7 @@ class OwedInputs(Protocol):
 
 
 class Scheduler:
-    """Call `begin_round`, then `next_job` until there is none, and `account` for each result."""
+    """Hands out jobs: call `begin_round`, then `next_job`, and `account` for each result."""
 
     def __init__(self, settings: Settings, log: OwedInputs, cores: float) -> None:
         self.settings = settings

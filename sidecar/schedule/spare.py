@@ -14,37 +14,31 @@ _MAX_TIMEOUTS = 4
 class SpareQueue:
     def __init__(self) -> None:
         self._classes: defaultdict[int, deque[Input]] = defaultdict(deque)
-        self._count = 0
         self._bytes = 0
         self.shed = 0
 
     def __len__(self) -> int:
-        return self._count
+        return sum(map(len, self._classes.values()))
 
     @property
     def is_crowded(self) -> bool:
-        """Large inputs fill it long before they make much work."""
+        """Whether it is half full, as large inputs make it long before they are much work."""
         return self._bytes > _MAX_BYTES // 2
 
     def add(self, work: Iterable[tuple[int, Input]]) -> None:
         for kind, each in work:
             self._classes[kind].append(each)
-            self._count += 1
             self._bytes += len(each.data)
-        while len(self._classes[TIMEOUT_CLASS]) > _MAX_TIMEOUTS:
-            self._shed(self._classes[TIMEOUT_CLASS])
-        for kind in sorted(self._classes, reverse=True):
-            queue = self._classes[kind]
-            while queue and (self._count > _MAX_INPUTS or self._bytes > _MAX_BYTES):
-                self._shed(queue)
-
-    def _shed(self, queue: deque[Input]) -> None:
-        self._count -= 1
-        self._bytes -= len(queue.popleft().data)
-        self.shed += 1
+        for kind, queue in sorted(self._classes.items(), reverse=True):
+            most = _MAX_TIMEOUTS if kind == TIMEOUT_CLASS else _MAX_INPUTS
+            while queue and (
+                len(queue) > most or len(self) > _MAX_INPUTS or self._bytes > _MAX_BYTES
+            ):
+                self._bytes -= len(queue.popleft().data)
+                self.shed += 1
 
     def take(self, count: int) -> list[tuple[int, Input]]:
-        """One batch, of at most `count` inputs."""
+        """Removes and returns one batch, of at most `count` inputs."""
         taken: list[tuple[int, Input]] = []
         size = 0
         for kind in sorted(self._classes):
@@ -52,11 +46,10 @@ class SpareQueue:
             while queue and len(taken) < count and size < FULL_BATCH_BYTES:
                 taken.append((kind, each := queue.popleft()))
                 size += len(each.data)
-        self._count -= len(taken)
         self._bytes -= size
         return taken
 
     def clear(self) -> None:
-        self.shed += self._count
+        self.shed += len(self)
         self._classes.clear()
-        self._count = self._bytes = 0
+        self._bytes = 0

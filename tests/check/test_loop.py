@@ -119,6 +119,12 @@ def test_a_fault_that_needs_earlier_inputs_is_flaky_until_an_input_shows_it_alon
     assert site.bugs()["f20"].state == "open"
 
 
+def test_a_fault_that_never_repeats_is_tried_again_ever_more_rarely(site):
+    engine = site.add(ASAN)
+    site.check(*(b"B%d" % number for number in range(200)))
+    assert site.bugs()["f21"].count == 200 and len(set(engine.alone)) == 8
+
+
 def test_a_timeout_counts_only_if_it_repeats_alone_and_is_no_bug(site):
     site.add(ASAN)
     assert site.check(b"S", b"T").stalls == [("timeout", "asan", "test")]
@@ -175,6 +181,19 @@ def test_the_result_of_a_build_that_has_been_replaced_is_not_filed(site):
     assert not site.bugs() and not site.record().done.ranges
 
 
+def test_an_executor_that_cannot_be_closed_fails_one_job_and_no_more(site):
+    old = site.add(ASAN)
+    old.close_error = OSError("it is stuck")
+    source = Jobs(*(Job(Given(), "asan", inputs_of(b"a"), False) for _ in range(3)))
+    with site.loop(source) as loop:
+        for _ in range(3):
+            loop.start_jobs()
+            await_result(loop)
+            loop.file_results()
+            site.add(ASAN)
+    assert [result.error for result in source.results] == [None, old.close_error, None]
+
+
 def test_a_replay_on_a_rebuild_marks_only_what_is_gone_as_fixed(site):
     site.add(ASAN)
     site.check(b"1", b"2")
@@ -216,3 +235,11 @@ def test_the_stock_build_confirms_a_fault_that_first_shows_after_other_inputs(si
     site.run(Jobs(on_light(b"a", b"b", b"H"), on_light(b"H alone too")))
     bug = site.bugs()["f20"]
     assert builds_of(bug) == ["asan"] and (bug.state, bug.count) == ("open", 2)
+
+
+def test_what_those_other_inputs_show_is_not_blamed_on_the_one_that_came_after(site):
+    site.add(LIGHT, blind_to=b"u")
+    site.add(ASAN)
+    site.run(Jobs(on_light(b"u", b"H"), Job(Given(), "asan", [Input(b"u", "its own")], False)))
+    bug = site.bugs()["f22"]
+    assert (bug.count, bug.found_by) == (1, "its own")

@@ -22,6 +22,10 @@ def asan_report(*offsets, kind="heap-buffer-overflow"):
     )
 
 
+def ubsan_report(line, words):
+    return f"/src/t.c:{line}:1: runtime error: {words}\n    #0 0x{line:x} (/t+0x{line:x})\n\n"
+
+
 class FakeSymbols:
     """Offset N of /t is line N of t.c, in the function that `functions` names, or else in fN."""
 
@@ -65,10 +69,14 @@ class FakeEngine:
 
         1 to 9   overflows in f1 to f9
         H        overflows in f20, but only after another input in its child
+        B        overflows in f21, unless it is run alone
+        u        has undefined behaviour in f22, and goes on
         T        runs out of time
         S        runs out of time, unless it is run alone
         !        raises `error`
     """
+
+    close_error = None
 
     def __init__(self, recipe, *, per_slice=1000, blind_to=b"", error=None):
         self.recipe, self.ran, self.alone, self.open_executors = recipe, [], [], 0
@@ -86,6 +94,8 @@ class FakeEngine:
 
     def close(self):
         self.open_executors -= 1
+        if self.close_error:
+            raise self.close_error
 
     def run(self, inputs, *, leaks, slice_ms):
         inputs, failures, first = inputs[: self._per_slice], [], 0
@@ -93,7 +103,7 @@ class FakeEngine:
         for index, data in enumerate(inputs):
             if failure := self._failure(data, index, first, alone=False):
                 failures.append(failure)
-                first = index + 1
+                first = first if data == b"u" else index + 1
         return Ran(len(inputs), failures, 0.001 * len(inputs))
 
     def run_alone(self, data, *, leaks, detailed):
@@ -104,11 +114,13 @@ class FakeEngine:
         does = data[:1]
         if does == b"!":
             raise self._error
+        if does == b"u" and does not in self._blind_to:
+            return Failure(index, first, Ending.RETURNED, 0, ubsan_report(22, "division by zero"))
         if does == b"T" or (does == b"S" and not alone):
             return Failure(index, first, Ending.TIMED_OUT, 0, "")
         place = int(does) if does.isdigit() else 20 if does == b"H" and index > first else None
-        if data == b"H alone too":
-            place = 20
+        if data == b"H alone too" or (does == b"B" and not alone):
+            place = 20 + (does == b"B")
         if not place or does in self._blind_to:
             return None
         return Failure(index, first, Ending.RETURNED, 0, asan_report(place, 30))

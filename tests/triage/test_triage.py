@@ -3,7 +3,7 @@
 import signal
 
 import pytest
-from support.fakes import FakeSymbols, asan_report
+from support.fakes import FakeSymbols, asan_report, ubsan_report
 
 from sidecar.model.work import Ending, Failure, Input
 from sidecar.triage.crash import Triage
@@ -26,10 +26,6 @@ Direct leak of 4 byte(s) in 1 object(s) allocated from:
 
 SUMMARY: AddressSanitizer: 20 byte(s) leaked in 3 allocation(s).
 """
-
-
-def ubsan_report(line, words):
-    return f"/src/t.c:{line}:1: runtime error: {words}\n    #0 0x{line:x} (/t+0x{line:x})\n\n"
 
 
 def read(text, *, killed_by=0, stderr="", rules="", **symbols):
