@@ -23,7 +23,7 @@ _BRIDGE = """
 
 
 def link_with_bridges(command: list[str]) -> int:
-    """Returns the exit status."""
+    """Links, adding bridges until none is missing. Returns the exit status."""
     bridged: set[bytes] = set()
     with tempfile.NamedTemporaryFile("w", suffix=".s") as bridges:
         bridges.write('.section .note.GNU-stack, "", @progbits\n.text\n')

@@ -24,7 +24,7 @@ class Flavour:
         return list(self.flags)
 
     def link_flags(self, compiler: str, call: Invocation) -> list[str]:
-        """They go before the user's."""
+        """Returns the linker flags that go before the user's."""
         return tap_link_flags() if _links_libfuzzer(compiler, call) else []
 
 
@@ -33,8 +33,7 @@ def _is_afl_cc(compiler: str) -> bool:
 
 
 def _links_libfuzzer(compiler: str, call: Invocation) -> bool:
-    """afl-cc has a driver of its own."""
-    return call.links_libfuzzer and not _is_afl_cc(compiler)
+    return call.links_libfuzzer and not _is_afl_cc(compiler)  # which has a driver of its own
 
 
 def tap_link_flags() -> list[str]:
@@ -52,20 +51,20 @@ class _Stock(Flavour):
         return flags
 
 
-def _ask(command: list[str], source: str = "") -> str:
-    """Nothing if it fails."""
+def _output_of(command: list[str], source: str = "") -> str:
+    """Returns a command's output, which is empty if it fails."""
     import subprocess
 
     done = subprocess.run(command, input=source, capture_output=True, text=True, errors="replace")
     return "" if done.returncode else done.stdout
 
 
-def _whole(archive: str) -> list[str]:
+def _whole_archive(archive: str) -> list[str]:
     return ["-Wl,--whole-archive", "-Xlinker", archive, "-Wl,--no-whole-archive"]
 
 
 class _OwnRuntime(Flavour):
-    """Stock clang's instrumentation, linked with a runtime of ours."""
+    """A build with stock clang's instrumentation and a runtime of ours."""
 
     name = runtime = ""
     sign = ""  # in the assembly of _PROBE, from a compiler that will do
@@ -74,10 +73,10 @@ class _OwnRuntime(Flavour):
 
     def require(self, compiler: str, call: Invocation) -> None:
         asked = [compiler, *call.machine_flags, "-x", "c", "-", "-o", "-"]
-        assembly = _ask([*asked, "-S", *self.compile_flags()], self._PROBE)
+        assembly = _output_of([*asked, "-S", *self.compile_flags()], self._PROBE)
         if self.sign in assembly and "%rsp" in assembly:
             return
-        if (macros := _ask([*asked, "-E", "-dM"])) and "__x86_64__" not in macros:
+        if (macros := _output_of([*asked, "-E", "-dM"])) and "__x86_64__" not in macros:
             raise SetupError(
                 f"A {self.name} build needs x86-64, and {compiler} is compiling for something "
                 "else. Use SIDECAR_BUILD=asan there."
@@ -95,7 +94,7 @@ class _OwnRuntime(Flavour):
         if call.is_static:
             raise SetupError(f"A {self.name} build cannot be linked with -static. Leave that out.")
         exports = f"--dynamic-list={installed_file(files.EXPORTS)}"
-        return [*_whole(installed_file(self.runtime)), "-Xlinker", exports, "-Wl,-z,now"]
+        return [*_whole_archive(installed_file(self.runtime)), "-Xlinker", exports, "-Wl,-z,now"]
 
 
 class _Light(_OwnRuntime):
@@ -108,16 +107,12 @@ class _Light(_OwnRuntime):
 
     def link_flags(self, compiler: str, call: Invocation) -> list[str]:
         flags = super().link_flags(compiler, call)
-        if _links_libfuzzer(compiler, call):
-            flags += (*tap_link_flags(), *_whole(self._libfuzzer(compiler)), "-lstdc++", "-lm")
-        return flags
-
-    @staticmethod
-    def _libfuzzer(compiler: str) -> str:
-        """clang leaves it out together with ASan's runtime."""
+        if not _links_libfuzzer(compiler, call):
+            return flags
+        # clang leaves libFuzzer out together with ASan's runtime.
         for name in ("libclang_rt.fuzzer-x86_64.a", "libclang_rt.fuzzer.a"):
-            if os.path.isabs(path := _ask([compiler, f"-print-file-name={name}"]).strip()):
-                return path
+            if os.path.isabs(path := _output_of([compiler, f"-print-file-name={name}"]).strip()):
+                return [*flags, *tap_link_flags(), *_whole_archive(path), "-lstdc++", "-lm"]
         raise SetupError(f"{compiler} has no libFuzzer. Install libclang-rt-19-dev.")
 
 

@@ -10,10 +10,11 @@ _TAKES_VALUE = {
 }
 # Where CMake and Meson try things out. Autoconf goes by the file's name.
 _PROBE_FOLDERS = ("/CMakeFiles/CMakeTmp", "/CMakeFiles/CMakeScratch/", "/meson-private")
+_PROBE_FILES = ("conftest", "CMakeCCompilerId", "CMakeCXXCompilerId")
 
 
 def _expanded(words: list[str]) -> list[str]:
-    """With the contents of response files."""
+    """Replaces each @FILE with the words in that response file."""
     expanded: list[str] = []
     for word in words:
         if word.startswith("@") and os.path.isfile(word[1:]):
@@ -33,62 +34,31 @@ def _expanded(words: list[str]) -> list[str]:
 class Invocation:
     def __init__(self, words: list[str]) -> None:
         self.words = words
-        self._all = _expanded(words)
-        self._inputs = [
-            word
-            for before, word in zip(["", *self._all], self._all, strict=False)
-            if before not in _TAKES_VALUE and (word == "-" or not word.startswith("-"))
-        ]
-        self._sanitizers: set[str] = set()
-        for word in self._all:
+        expanded = _expanded(words)
+        self.inputs: list[str] = []  # none in a question such as --version
+        self.machine_flags: list[str] = []  # those that choose another processor
+        sanitizers: set[str] = set()
+        for before, word in zip(["", *expanded], expanded, strict=False):
+            if before not in _TAKES_VALUE and (word == "-" or not word.startswith("-")):
+                self.inputs.append(word)
+            if "-target" in (before, word) or word.startswith(("--target=", "-m32", "-mx32")):
+                self.machine_flags.append(word)
             flag, _, names = word.partition("=")
             if flag == "-fsanitize":
-                self._sanitizers.update(names.split(","))
+                sanitizers.update(names.split(","))
             elif flag == "-fno-sanitize":
-                self._sanitizers -= self._sanitizers if names == "all" else {*names.split(",")}
+                sanitizers -= sanitizers if names == "all" else {*names.split(",")}
 
-    @property
-    def has_inputs(self) -> bool:
-        """False for a question such as --version."""
-        return bool(self._inputs)
+        headers = all(word.endswith((".h", ".hh", ".hpp", ".hxx")) for word in self.inputs)
+        self.links = not headers and _STOPS_EARLY.isdisjoint(expanded) and "-r" not in expanded
+        self.links_program = self.links and _NOT_A_PROGRAM.isdisjoint(expanded)
+        self.is_static = "-static" in expanded or "-static-pie" in expanded
+        self.uses_libfuzzer = not sanitizers.isdisjoint(("fuzzer", "fuzzer-no-link"))
+        self.links_libfuzzer = self.links_program and "fuzzer" in sanitizers
 
     @property
     def is_probe(self) -> bool:
         """Whether a build system is finding out what the compiler and the host can do."""
-        names = [os.path.basename(word) for word in self._inputs]
-        if any(
-            name.startswith(("conftest", "CMakeCCompilerId", "CMakeCXXCompilerId"))
-            for name in names
-        ):
+        if any(os.path.basename(word).startswith(_PROBE_FILES) for word in self.inputs):
             return True
-        return any(part in path for path in (os.getcwd(), *self._inputs) for part in _PROBE_FOLDERS)
-
-    @property
-    def machine_flags(self) -> list[str]:
-        """Those that choose another processor."""
-        return [
-            word
-            for before, word in zip(["", *self._all], self._all, strict=False)
-            if "-target" in (before, word) or word.startswith(("--target=", "-m32", "-mx32"))
-        ]
-
-    @property
-    def links(self) -> bool:
-        headers = all(word.endswith((".h", ".hh", ".hpp", ".hxx")) for word in self._inputs)
-        return not headers and _STOPS_EARLY.isdisjoint(self._all) and "-r" not in self._all
-
-    @property
-    def links_program(self) -> bool:
-        return self.links and _NOT_A_PROGRAM.isdisjoint(self._all)
-
-    @property
-    def is_static(self) -> bool:
-        return "-static" in self._all or "-static-pie" in self._all
-
-    @property
-    def uses_libfuzzer(self) -> bool:
-        return not self._sanitizers.isdisjoint(("fuzzer", "fuzzer-no-link"))
-
-    @property
-    def links_libfuzzer(self) -> bool:
-        return self.links_program and "fuzzer" in self._sanitizers
+        return any(part in path for path in (os.getcwd(), *self.inputs) for part in _PROBE_FOLDERS)

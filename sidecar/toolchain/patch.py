@@ -45,7 +45,7 @@ def _read(path: Path, tree: Path) -> str:
 
 
 def prepare(tree: Path) -> Patch:
-    """Changes nothing. For a tree that has the hook, `after` equals `before`."""
+    """Computes the patch without applying it. If the hook is there, `after` equals `before`."""
     path = tree / FILE
     text = _read(path, tree)
     if "sidecar_ran(" in text:

@@ -15,7 +15,7 @@ _DROP_IN = "sidecar.conf"
 _HEAD = "# Written by `sidecar service install`, which replaces it."
 
 
-def _word(text: str) -> str:
+def _quoted(text: str) -> str:
     if printable(text) != text or "\\" in text or '"' in text:
         raise SetupError(f"systemd cannot be given the path {text}. Choose a plainer one.")
     text = text.replace("%", "%%")
@@ -23,14 +23,14 @@ def _word(text: str) -> str:
 
 
 def templates(command: Sequence[str], user: str | None) -> Iterator[tuple[str, str]]:
-    """Each file's name and text. `command` starts sidecar."""
+    """Yields each unit file's name and text. `command` starts sidecar."""
     for path in sorted(Path(installed_file("systemd")).iterdir()):
-        text = path.read_text().replace(_PROGRAM, " ".join(map(_word, command)))
+        text = path.read_text().replace(_PROGRAM, " ".join(map(_quoted, command)))
         yield path.name, text.replace("User=fuzz", f"User={user or 'fuzz'}")
 
 
 def unit_names(name: str, settings: Settings) -> list[str]:
-    """The daemon's comes first."""
+    """Returns the daemon's unit, and then each fuzzer's."""
     return [f"fuzz-sidecar@{name}", *(f"fuzz-sidecar-afl@{name}.{f}" for f in settings.fuzzers)]
 
 
@@ -39,11 +39,11 @@ def drop_ins(name: str, settings: Settings, user: str) -> Iterator[tuple[str, st
     folders = [os.path.realpath(settings.out), "/tmp", "/var/tmp"]
     folders += (os.path.dirname(p) for p in (settings.record, settings.artifact_prefix) if p)
     folders += map(str, settings.corpus[:1] if settings.trace else ())
-    mounts = f"RequiresMountsFor={_word(folders[0])}"
+    mounts = f"RequiresMountsFor={_quoted(folders[0])}"
     sandbox = (
         "ProtectSystem=strict",
         "ProtectHome=read-only",
-        *(f"ReadWritePaths={_word(f'-{folder}')}" for folder in folders),
+        *(f"ReadWritePaths={_quoted(f'-{folder}')}" for folder in folders),
     )
     lines = (_HEAD, "[Unit]", mounts, "", "[Service]", f"User={user}", *sandbox)
     yield f"{daemon}.service.d/{_DROP_IN}", "\n".join((*lines, ""))

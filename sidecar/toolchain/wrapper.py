@@ -18,31 +18,12 @@ _NO_STEERING = "-fno-sanitize-coverage=trace-cmp,indirect-calls,stack-depth"
 _UNFIT = ("-s", "-Wl,-s", "-Wl,--strip-all", "-Wl,--no-undefined", "-Wl,-z,defs")
 
 
-def _compiler(cxx: bool) -> str:
-    variable = "SIDECAR_CXX" if cxx else "SIDECAR_CC"
-    compiler = os.environ.get(variable) or find_clang(cxx=cxx)
-    if not compiler:
-        raise SetupError(
-            f"clang was not found. Install clang-19, or name a compiler in {variable}."
-        )
-    if os.path.basename(compiler) in ("sidecar-cc", "sidecar-c++"):
-        raise SetupError(f"{variable} is {compiler} itself. Name the real compiler, or unset it.")
-    return compiler
-
-
-def _flavour() -> Flavour:
-    name = os.environ.get("SIDECAR_BUILD") or "plain"
-    if name not in FLAVOURS:
-        raise SetupError(f"SIDECAR_BUILD is {name}. Set it to one of {', '.join(FLAVOURS)}.")
-    return FLAVOURS[name]
-
-
 def _is_clang(name: str) -> bool:
     return "clang" in name or name in ("afl-cc", "afl-c++")
 
 
 def exact_stack_flags(name: str) -> list[str]:
-    """Else a tail call drops its caller's frame, and a function's calls of abort become one."""
+    """Returns the flags that keep a tail caller's frame, and each call of abort apart."""
     flags = ["-fno-optimize-sibling-calls"]
     if _is_clang(name):
         flags += ("-mllvm", "-enable-tail-merge=false")
@@ -62,15 +43,15 @@ def command_for(compiler: str, call: Invocation, flavour: Flavour) -> list[str]:
         last += exact_stack_flags(name)
         if not call.links_program and any("no-undefined" in w or ",defs" in w for w in words):
             last.append("-Wl,-z,undefs")  # for the spellings that _UNFIT lacks
-    if flavour.flags and call.uses_libfuzzer and not flavour.steers:
-        last.append(_NO_STEERING)
+        if call.uses_libfuzzer and not flavour.steers:
+            last.append(_NO_STEERING)
     # First, so that a harness in a static library is still found.
     first = flavour.link_flags(compiler, call)
     return [compiler, *first, *words, *last, *("-Qunused-arguments",) * _is_clang(name)]
 
 
-def _probe_links_plain(command: list[str]) -> int | None:
-    """Its exit status, or None if it needs the runtime for a library that was built sanitized."""
+def _link_plain(command: list[str]) -> int | None:
+    """Links a probe. Returns the status, or None if a sanitized library needs the runtime."""
     import re
     import subprocess
 
@@ -87,17 +68,29 @@ def _run(cxx: bool) -> int:
 
         print(shlex.join(tap_link_flags()))
         return 0
-    compiler, flavour, call = _compiler(cxx), _flavour(), Invocation(sys.argv[1:])
+    variable = "SIDECAR_CXX" if cxx else "SIDECAR_CC"
+    compiler = os.environ.get(variable) or find_clang(cxx=cxx)
+    if not compiler:
+        raise SetupError(
+            f"clang was not found. Install clang-19, or name a compiler in {variable}."
+        )
+    if os.path.basename(compiler) in ("sidecar-cc", "sidecar-c++"):
+        raise SetupError(f"{variable} is {compiler} itself. Name the real compiler, or unset it.")
+    name = os.environ.get("SIDECAR_BUILD") or "plain"
+    if name not in FLAVOURS:
+        raise SetupError(f"SIDECAR_BUILD is {name}. Set it to one of {', '.join(FLAVOURS)}.")
+
+    flavour, call = FLAVOURS[name], Invocation(sys.argv[1:])
     command = [compiler, *call.words]
     try:
         # Sanitized, a probe leaks or misjudges the stack, and the build would run other code.
         if call.is_probe and call.links_program and flavour.flags:
-            if (status := _probe_links_plain(command)) is not None:
+            if (status := _link_plain(command)) is not None:
                 return status
             command = command_for(compiler, call, flavour)
-        elif call.has_inputs and not call.is_probe:
+        elif call.inputs and not call.is_probe:
             command = command_for(compiler, call, flavour)
-        if flavour.needs_bridges and call.has_inputs and call.links_program:
+        if flavour.needs_bridges and call.inputs and call.links_program:
             from sidecar.toolchain.bridges import link_with_bridges
 
             return link_with_bridges(command)
