@@ -32,7 +32,7 @@ _STYLES = {
 
 
 def examine_build(path: Path, target: Target, settings: Settings) -> list[Finding]:
-    """`settings.out` is an empty folder to work in."""
+    """Returns the findings for one build. `settings.out` is an empty folder to work in."""
     try:
         build = inspect_build(path, reuse=settings.reuse)
     except BuildError as error:
@@ -43,9 +43,7 @@ def examine_build(path: Path, target: Target, settings: Settings) -> list[Findin
         return [
             fine("build", f"{names}; {_STYLES[build.style]}."),
             *_trial(checker, settings.out),
-            _debug_information(build),
-            *_harness(build),
-            *_libraries(checker.recipe),
+            *_inspection(build, checker.recipe),
         ]
 
 
@@ -83,7 +81,7 @@ def _trial(checker: Checker, scratch: Path) -> Iterator[Finding]:
 
 
 def _failure_on_every_probe(checker: Checker, executors: Executors) -> str | None:
-    """Says in a few words how the last probe ended, unless one ran to its end."""
+    """Says in a few words how the last probe failed. Returns None if any ran to its end."""
     for data in _PROBES:
         checked = checker.check([Input(data, "doctor")], executors, leaks=False, slice_ms=0)
         if checked.clean and not checked.stalls:
@@ -94,27 +92,24 @@ def _failure_on_every_probe(checker: Checker, executors: Executors) -> str | Non
     return " in ".join(filter(None, (fault.report.kind, fault.signature.function)))
 
 
-def _debug_information(build: Build) -> Finding:
-    if _entry_has_source(build):
-        return fine("debug-info", "It has debug information.")
-    return warning(
-        "debug-info",
-        "It has no debug information, so bugs lack files and lines.",
-        "Build it with -g -fno-omit-frame-pointer, and do not strip it.",
-    )
-
-
-def _entry_has_source(build: Build) -> bool:
-    """A runtime that is linked in may bring line tables of its own, so sections prove little."""
+def _inspection(build: Build, recipe: Recipe) -> Iterator[Finding]:
+    """Yields the findings on debug information, the harness and the libraries."""
+    # A runtime that is linked in may bring line tables of its own, so sections prove little.
+    has_lines = build.debug_info
     if address := build.harness or Elf(build.path).symbols.get("main"):
         with contextlib.closing(Symbolizer()) as symbolizer:
             frame = symbolizer.look_up(Frame(str(build.path), address))[-1]
         if frame.function and (build.harness or build.driver is Driver.OWN):
-            return bool(frame.file)
-    return build.debug_info
+            has_lines = bool(frame.file)
+    if has_lines:
+        yield fine("debug-info", "It has debug information.")
+    else:
+        yield warning(
+            "debug-info",
+            "It has no debug information, so bugs lack files and lines.",
+            "Build it with -g -fno-omit-frame-pointer, and do not strip it.",
+        )
 
-
-def _harness(build: Build) -> Iterator[Finding]:
     if build.driver is not Driver.OWN and not build.harness:
         yield warning(
             "harness",
@@ -129,8 +124,6 @@ def _harness(build: Build) -> Iterator[Finding]:
             "Unless it does already, copy each input into a malloc of its exact size.",
         )
 
-
-def _libraries(recipe: Recipe) -> Iterator[Finding]:
     if not (oracle := recipe.build.needs_instrumented_libraries):
         return
     if names := foreign_libraries(recipe):

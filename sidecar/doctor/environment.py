@@ -9,18 +9,19 @@ Options = dict[str, dict[str, str]]  # by variable, then by key
 
 
 def merged_options(user: Mapping[str, str]) -> Options:
-    """As the first run of an input gets them, on a build that looks for leaks."""
+    """Returns the options of an input's first run, on a build that looks for leaks."""
     variables = options.for_checks(user, leaks=True, detailed=False)
     return {variable: options.parse(text) for variable, text in variables.items()}
 
 
 def judge_options(user: Mapping[str, str]) -> list[Finding]:
-    """Being overruled is no fault: afl-fuzz itself asks for abort_on_error=1."""
+    """Lists the user's options that are kept, and those that are overruled."""
     findings = []
     for variable, merged in merged_options(user).items():
         own = options.parse(user.get(variable, ""))
         if kept := [key for key, value in own.items() if merged[key] == value]:
             findings.append(fine("options", f"Kept from your {variable}: {', '.join(kept)}."))
+        # No warning, since afl-fuzz itself asks for abort_on_error=1.
         if lost := [f"{key}={value}" for key, value in own.items() if merged[key] != value]:
             findings.append(fine("options", f"Overruled in your {variable}: {', '.join(lost)}."))
     return findings

@@ -19,7 +19,7 @@ _SAMPLES = 24  # they span less than half of the range once in 600,000 tries
 
 @dataclass(frozen=True)
 class HostFacts:
-    """What could not be read is None."""
+    """The host's settings and tools. What could not be read is None."""
 
     random_bits: int | None  # of a library's address
     can_fix_addresses: bool
@@ -30,15 +30,28 @@ class HostFacts:
 
 
 def read_host() -> HostFacts:
-    symbolizer = find_symbolizer()
-    return HostFacts(
-        random_bits=_random_bits(),
-        can_fix_addresses=can_fix_addresses(),
-        core_pattern=_sysctl("kernel/core_pattern"),
-        shm_free=_room_in("/dev/shm"),
-        symbolizer=symbolizer,
-        symbolizer_answers=bool(symbolizer) and _symbolizer_answers(),
-    )
+    if _sysctl("kernel/randomize_va_space") == "0":
+        random_bits: int | None = 0
+    else:
+        stated = _sysctl("vm/mmap_rnd_bits")
+        random_bits = int(stated) if stated else measure_random_bits()
+
+    shm_free = None
+    if os.access("/dev/shm", os.W_OK | os.X_OK):
+        about = os.statvfs("/dev/shm")
+        shm_free = about.f_bavail * about.f_frsize
+        if not about.f_blocks:  # a tmpfs without a limit says that it has none
+            shm_free = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
+
+    answers = False
+    if path := find_symbolizer():
+        shim = installed_file(SHIM)
+        with contextlib.closing(Symbolizer()) as symbolizer:
+            frames = symbolizer.look_up(Frame(shim, Elf(Path(shim)).symbols["__libc_start_main"]))
+        answers = any(frame.function for frame in frames)
+
+    core_pattern = _sysctl("kernel/core_pattern")
+    return HostFacts(random_bits, can_fix_addresses(), core_pattern, shm_free, path, answers)
 
 
 def _sysctl(name: str) -> str | None:
@@ -48,15 +61,8 @@ def _sysctl(name: str) -> str | None:
         return None
 
 
-def _random_bits() -> int | None:
-    if _sysctl("kernel/randomize_va_space") == "0":
-        return 0
-    stated = _sysctl("vm/mmap_rnd_bits")
-    return int(stated) if stated else measure_random_bits()
-
-
 def measure_random_bits() -> int | None:
-    """Only root may read vm.mmap_rnd_bits, but anyone can see where the loader lands."""
+    """Estimates vm.mmap_rnd_bits, which only root may read, from where the loader lands."""
     pages = []
     for _ in range(_SAMPLES):
         try:
@@ -67,22 +73,3 @@ def measure_random_bits() -> int | None:
             return None
         pages.append(int(base[1], 16) // mmap.PAGESIZE)
     return (max(pages) - min(pages)).bit_length()
-
-
-def _room_in(folder: str) -> int | None:
-    if not os.access(folder, os.W_OK | os.X_OK):
-        return None
-    about = os.statvfs(folder)
-    # A tmpfs without a limit says that it has no blocks at all.
-    return about.f_bavail * about.f_frsize if about.f_blocks else _memory_bytes()
-
-
-def _memory_bytes() -> int:
-    return os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
-
-
-def _symbolizer_answers() -> bool:
-    shim = installed_file(SHIM)
-    with contextlib.closing(Symbolizer()) as symbolizer:
-        frames = symbolizer.look_up(Frame(shim, Elf(Path(shim)).symbols["__libc_start_main"]))
-    return any(frame.function for frame in frames)
