@@ -25,7 +25,7 @@ _LOCAL = {"out", "builds", "corpus", "artifact_prefix"}  # not for comparing wit
 
 
 class DaemonGone(Exception):
-    pass
+    """The connection to the daemon was lost."""
 
 
 class Client:
@@ -38,7 +38,7 @@ class Client:
         self.welcome: Message = {}
 
     def join(self, *, may_start: bool = True) -> bool:
-        """Returns False if there is no daemon and none may be started."""
+        """Connects to the daemon, starting one if need be and allowed. Returns whether it did."""
         settings = self._settings
         patience = _ANSWER_SECONDS + len(settings.builds) * settings.startup_timeout / 500
         deadline = time.monotonic() + patience
@@ -80,7 +80,7 @@ class Client:
         return True
 
     def overruled(self) -> list[str]:
-        """The settings that were asked for, where a daemon that was there first has others."""
+        """Returns the requested settings that differ in a daemon that was already running."""
         ours = self._settings.model_dump(mode="json")
         return [key for key, value in self.welcome["settings"].items() if ours[key] != value]
 
@@ -133,11 +133,11 @@ class Client:
         return bool(self._socket and not select.select([self._socket], [], [], 0)[0])
 
     def settle(self, timeout: float) -> int:
-        """What is left of the work that was owed at the first call."""
+        """Returns what is left of the work that was owed at the first call."""
         return int(self._ask(timeout, op="settle")["left"])
 
     def leave(self) -> None:
-        """If that ends the daemon, wait until it has put everything in order."""
+        """Disconnects. If that ends the daemon, waits until it has shut down."""
         with contextlib.suppress(DaemonGone, OSError):
             if self._ask(10, op="leave")["last"] and self._socket:
                 self._socket.settimeout(_ANSWER_SECONDS)

@@ -45,10 +45,8 @@ def _remedy(text: str, error: Exception) -> str:
         return f"Use straight quotes in: {line}"
     if re.search("[\u00a0\u200b\ufeff]", line):
         return f"Remove the invisible character from: {line!a}"
-    if (
-        re.fullmatch(r"\w+\s*=\s*(True|False|TRUE|FALSE|yes|no|on|off)", line)
-        and "leaks" not in line
-    ):
+    is_boolean = re.fullmatch(r"\w+\s*=\s*(True|False|TRUE|FALSE|yes|no|on|off)", line)
+    if is_boolean and "leaks" not in line:
         return f"Write true or false in: {line}"
     if re.fullmatch(r"""[\w-]+\s*=\s*\[?[^\s\d"'\[][^"']*""", line):
         return f"Put quotes around text in: {line}"

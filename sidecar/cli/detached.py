@@ -26,9 +26,8 @@ def main() -> int:
     settings = Settings(**orders["settings"])
     logs.configure(Campaign.at(settings.out).log)
     try:
-        with started(
-            settings, plugins, Target.from_json(orders["target"]), for_clients=True
-        ) as daemon:
+        target = Target.from_json(orders["target"])
+        with started(settings, plugins, target, for_clients=True) as daemon:
             os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
             os.dup2(1, 2)
             daemon.serve()

@@ -1,9 +1,9 @@
 """What `status` and `bugs` show with --broker."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 from pydantic import SecretStr
@@ -11,10 +11,11 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from sidecar.cli.terminal import console, plain, print_json, say
-from sidecar.cli.views import bug_rows, funnel, left, right, shared_work, table_of, whole
+from sidecar.cli.views import bug_rows, funnel, left, right, shared_work, table_of, warnings, whole
 from sidecar.fleet.address import Address
 from sidecar.model.errors import SetupError
 from sidecar.report.describe import labelled
+from sidecar.store.facts import Json
 
 if TYPE_CHECKING:
     from sidecar.fleet.view import View
@@ -37,29 +38,19 @@ def viewing(url: str, campaign: str | None) -> Iterator["View"]:
         yield View(broker, campaign)
 
 
-def fleet_screen(status: dict[str, Any]) -> Group:
-    boxes = table_of(
-        left("box"),
-        left("campaign"),
-        whole("state"),
-        *map(right, ("checked", "skipped", "backlog")),
-    )
+def fleet_screen(status: Json) -> Group:
+    numbers = ("checked", "skipped", "backlog")
+    boxes = table_of(left("box"), left("campaign"), whole("state"), *map(right, numbers))
     for box in status["boxes"]:
-        boxes.add_row(
-            plain(box["name"]),
-            plain(box["campaign"]),
-            "running" if box["running"] else "stopped",
-            *(f"{box[key]:,}" for key in ("checked", "skipped", "backlog")),
-        )
+        state = "running" if box["running"] else "stopped"
+        counts = (f"{box[key]:,}" for key in numbers)
+        boxes.add_row(plain(box["name"]), plain(box["campaign"]), state, *counts)
     workers = table_of(left("worker"), left("builds"), right("jobs"), right("checks"))
     for each in status["workers"]:
-        builds = " ".join(dict.fromkeys(build["name"] for build in each["builds"]))
-        workers.add_row(
-            plain(each["name"]), plain(builds), f"{each['jobs']}", f"{each['checks']:,}"
-        )
+        builds = plain(" ".join(dict.fromkeys(build["name"] for build in each["builds"])))
+        workers.add_row(plain(each["name"]), builds, f"{each['jobs']}", f"{each['checks']:,}")
     parts: list[RenderableType] = [plain(status["broker"], "bold"), "", funnel(status)]
-    parts.append(shared_work(status))
-    parts += (plain(f"! {warning}", "yellow") for warning in status["warnings"])
+    parts += (shared_work(status), *warnings(status))
     parts += ("", boxes if status["boxes"] else "No box has joined.")
     parts += ("", workers if status["workers"] else Text("No workers.", "dim"))
     return Group(*parts)
@@ -75,17 +66,19 @@ def print_fleet_bugs(view: "View", bug_id: str | None, as_json: bool) -> None:
     if as_json:
         print_json(found)
     elif bug_id is not None:
-        print(_whereabouts(found))
+        bug = found[0]
+        place = ":".join(str(part) for part in (bug["file"], bug["line"]) if part)
+        lines = [
+            ("Bug", f"{bug['id']}  {bug['kind']} in {bug['function']}"),
+            ("What", bug["summary"]),
+            ("Where", place or "unknown"),
+            ("State", bug["state"]),
+            *(("Box", box) for each in found for box in each["boxes"]),
+            ("Input", bug["input"]),
+            *(("Report", report) for report in bug["reports"]),
+        ]
+        print(labelled(lines))
     elif found:
         console().print(bug_rows(found))
     else:
         print("No bugs so far.")
-
-
-def _whereabouts(found: Sequence[dict[str, Any]]) -> str:
-    bug = found[0]
-    place = ":".join(str(part) for part in (bug["file"], bug["line"]) if part)
-    lines = [("Bug", f"{bug['id']}  {bug['kind']} in {bug['function']}"), ("What", bug["summary"])]
-    lines += (("Where", place or "unknown"), ("State", bug["state"]))
-    lines += (("Box", box) for each in found for box in each["boxes"])
-    return labelled([*lines, ("Input", bug["input"]), *(("Report", r) for r in bug["reports"])])

@@ -55,8 +55,11 @@ def run_in_foreground(
             elif caught.si_signo == signal.SIGCHLD:
                 if (caught.si_code, caught.si_status) == (os.CLD_STOPPED, signal.SIGTSTP):
                     _suspend_with(fuzzer)
-            elif not _reached_fuzzer(caught):
-                fuzzer.send_signal(caught.si_signo)
+            else:
+                # A terminal signals the whole job, but sends a hang-up only to the session leader.
+                only_us = caught.si_signo == signal.SIGHUP and os.getsid(0) == os.getpid()
+                if caught.si_code != _FROM_KERNEL or only_us:
+                    fuzzer.send_signal(caught.si_signo)
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         while pending := waited & signal.sigpending():  # what ended the fuzzer must not end us
@@ -66,15 +69,12 @@ def run_in_foreground(
     return Ended(128 - status if status < 0 else status, bool(received & _QUIT))
 
 
-def _reached_fuzzer(caught: signal.struct_siginfo) -> bool:
-    """A terminal signals the whole job, but tells only the session's leader of a hang-up."""
-    leads = caught.si_signo == signal.SIGHUP and os.getsid(0) == os.getpid()
-    return caught.si_code == _FROM_KERNEL and not leads
-
-
 def _suspend_with(fuzzer: subprocess.Popen[bytes]) -> None:
-    """Ctrl-Z stops us only if it stopped the fuzzer. afl-fuzz ignores it, and would go on drawing
-    its screen over the shell's prompt."""
+    """Stops this process until it is continued, and then continues the fuzzer.
+
+    Ctrl-Z must stop us only if it stopped the fuzzer: afl-fuzz ignores it, and would go on drawing
+    its screen over the shell's prompt.
+    """
     signal.raise_signal(signal.SIGTSTP)
     mask = signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTSTP})  # returns once continued
     signal.pthread_sigmask(signal.SIG_SETMASK, mask)

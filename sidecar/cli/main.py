@@ -51,7 +51,7 @@ def sidecar(context: click.Context) -> int:
     return 2
 
 
-def _fail(message: str, status: int) -> int:
+def _fail(message: str, status: int = 2) -> int:
     from sidecar.daemon.logs import goes_to_journal
 
     priority = "<3>" if goes_to_journal() else ""
@@ -67,9 +67,9 @@ def _run() -> int:
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else "sidecar"
         said = " ".join(error.format_message().split())
-        return _fail(f"{said}{'.' * (said[-1] not in '.?')} See `{command} --help`.", 2)
+        return _fail(f"{said}{'.' * (said[-1] not in '.?')} See `{command} --help`.")
     except SetupError as error:
-        return _fail(str(error), 2)
+        return _fail(str(error))
     except (click.Abort, KeyboardInterrupt):
         return 130
     except BrokenPipeError:
@@ -77,10 +77,10 @@ def _run() -> int:
         return 141
     except OSError as error:
         what = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-        return _fail(f"{what}. Check the path, its permissions and the disk's space.", 2)
+        return _fail(f"{what}. Check the path, its permissions and the disk's space.")
     except sqlite3.DatabaseError as error:
         return _fail(
-            f"The store cannot be used ({error}). Check its permissions and the disk's space.", 2
+            f"The store cannot be used ({error}). Check its permissions and the disk's space."
         )
     except Exception as error:
         if os.environ.get("SIDECAR_DEBUG"):

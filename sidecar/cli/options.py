@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 from sidecar.model.settings import Settings
 
-_F = TypeVar("_F", bound=Callable[..., Any])
+_Decorator = Callable[[Any], Any]
 
 PATH = click.Path(path_type=Path, readable=False)
 
@@ -26,17 +26,21 @@ class WithTargetArguments(click.Command):
         return [*super().collect_usage_pieces(ctx), "[-- ARGS]"]
 
 
-def _setting(flag: str, text: str, **how: Any) -> Callable[[_F], _F]:
-    """A flag that was not given is None, so that a file or the default can stand."""
-    name = how.pop("name", flag.lstrip("-").replace("-", "_"))
+def _setting(usage: str, text: str, **how: Any) -> _Decorator:
+    """Makes the option for a field of Settings, from a usage such as "--timeout MS".
+
+    Its value is None unless it is given, so that a file or the default can stand.
+    """
+    flag, _, metavar = usage.partition(" ")
+    name = flag.partition("/")[0].lstrip("-").replace("-", "_")
     default = Settings.model_fields[name].default
     if default and not isinstance(default, bool):
         text += f"  [default: {default}]"
-    return click.option(flag, name, help=text, default=None, **how)
+    return click.option(flag, name, help=text, default=None, metavar=metavar or None, **how)
 
 
-def _all_of(*options: Callable[[Any], Any]) -> Callable[[_F], _F]:
-    def decorate(function: _F) -> _F:
+def _all_of(*options: _Decorator) -> _Decorator:
+    def decorate(function: Any) -> Any:
         for option in reversed(options):
             function = option(function)
         return function
@@ -44,89 +48,68 @@ def _all_of(*options: Callable[[Any], Any]) -> Callable[[_F], _F]:
     return decorate
 
 
-builds_option = click.option(
-    "-w",
-    "builds",
-    multiple=True,
-    type=PATH,
-    metavar="BUILD",
-    help="A sanitizer build. May be repeated.",
+def path_option(usage: str, text: str, name: str | None = None, **how: Any) -> _Decorator:
+    """Makes an option that takes a path, from a usage such as "--config FILE"."""
+    flag, metavar = usage.split()
+    return click.option(flag, name or flag[2:], type=PATH, metavar=metavar, help=text, **how)
+
+
+builds_option = path_option(
+    "-w BUILD", "A sanitizer build. May be repeated.", "builds", multiple=True
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+broker_option = _setting("--broker URL", "The Valkey or Redis server of a fleet.")
 
-limit_options: Callable[[Any], Any] = _all_of(
-    _setting(
-        "--timeout", "Time for one check, not counting waits for a CPU.", type=int, metavar="MS"
-    ),
-    _setting("--startup-timeout", "Time for a build to get ready.", type=int, metavar="MS"),
-    _setting("--memory", "Resident memory for one check.", type=int, metavar="MIB"),
-    _setting(
-        "--reuse/--no-reuse",
-        "Run many inputs in one child of a harness (the default).",
-        name="reuse",
-    ),
+limit_options = _all_of(
+    _setting("--timeout MS", "Time for one check, not counting waits for a CPU.", type=int),
+    _setting("--startup-timeout MS", "Time for a build to get ready.", type=int),
+    _setting("--memory MIB", "Resident memory for one check.", type=int),
+    _setting("--reuse/--no-reuse", "Run many inputs in one child of a harness (the default)."),
 )
 
-broker_option: Callable[[Any], Any] = _setting(
-    "--broker", "The Valkey or Redis server of a fleet.", metavar="URL"
-)
-
-fleet_view_options: Callable[[Any], Any] = _all_of(
+fleet_view_options = _all_of(
     broker_option,
     click.option("--campaign", metavar="NAME", help="Only the fleet's boxes with this name."),
 )
 
-worker_options: Callable[[Any], Any] = _all_of(
+worker_options = _all_of(
     builds_option,
-    _setting(
-        "--jobs",
-        "Checks at a time.  [default: the cores that fuzzers leave]",
-        type=int,
-        metavar="N",
-    ),
+    _setting("--jobs N", "Checks at a time.  [default: the cores that fuzzers leave]", type=int),
     limit_options,
 )
 
-check_options: Callable[[Any], Any] = _all_of(
+check_options = _all_of(
     worker_options,
     _setting(
         "--leaks", "Which inputs get a leak check.", type=click.Choice(["off", "queue", "all"])
     ),
     _setting(
-        "--suppress",
+        "--suppress PATTERN",
         "Mute bugs by function:GLOB or file:GLOB. May be repeated.",
         multiple=True,
-        metavar="PATTERN",
     ),
 )
 
-daemon_options: Callable[[Any], Any] = _all_of(
+daemon_options = _all_of(
     check_options,
-    _setting("--cpu", "The most CPU that checks may take.", type=float, metavar="CORES"),
-    _setting(
-        "--spare/--no-spare", "Check repeated patterns on idle CPU (the default).", name="spare"
-    ),
+    _setting("--cpu CORES", "The most CPU that checks may take.", type=float),
+    _setting("--spare/--no-spare", "Check repeated patterns on idle CPU (the default)."),
     _setting("--publish", "Which executions the taps send.", type=click.Choice(["wanted", "all"])),
     _setting("--check", "Which executions are owed a check.", type=click.Choice(["new", "all"])),
+    _setting("--record FILE", "Save every execution. This may slow the fuzzer.", type=PATH),
+    _setting("--max-backlog MIB", "Disk space for owed work.", type=int),
+    _setting("--metrics [HOST:]PORT", "Serve Prometheus metrics, on loopback by default."),
+    _setting("--on-new-bug COMMAND", "Run this with each new bug as JSON on its input."),
+    _setting("--trace BUILD", "Run a directed worker on this build.", type=PATH),
+    _setting("--taint BUILD", "Its DataFlowSanitizer build.", type=PATH),
     _setting(
-        "--record", "Save every execution. This may slow the fuzzer.", type=PATH, metavar="FILE"
-    ),
-    _setting("--max-backlog", "Disk space for owed work.", type=int, metavar="MIB"),
-    _setting(
-        "--metrics", "Serve Prometheus metrics, on loopback by default.", metavar="[HOST:]PORT"
-    ),
-    _setting("--on-new-bug", "Run this with each new bug as JSON on its input.", metavar="COMMAND"),
-    _setting("--trace", "Run a directed worker on this build.", type=PATH, metavar="BUILD"),
-    _setting("--taint", "Its DataFlowSanitizer build.", type=PATH, metavar="BUILD"),
-    _setting(
-        "--aim",
+        "--aim FILE:LINE",
         "Aim it here, and not at the sanitizers' checks. May be repeated.",
         multiple=True,
-        metavar="FILE:LINE",
     ),
-    _setting("--prune/--no-prune", "Aim only at cold, complex code (the default).", name="prune"),
-    _setting("--directed-cpu", "Its share, with its checks.", type=float, metavar="CORES"),
+    _setting("--prune/--no-prune", "Aim only at cold, complex code (the default)."),
+    _setting("--directed-cpu CORES", "Its share, with its checks.", type=float),
     broker_option,
-    _setting("--campaign", "The name under which boxes share their work.", metavar="NAME"),
+    _setting("--campaign NAME", "The name under which boxes share their work."),
     click.option("--fail-on-bug", is_flag=True, help="Exit with 1 if a bug is open at the end."),
 )

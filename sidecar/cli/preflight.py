@@ -41,8 +41,8 @@ def check_paths(settings: Settings, file: Path | None) -> None:
             Address(settings.broker)
     with blaming(file, "on_new_bug"):
         check_command(settings)
-    for folder in settings.corpus:
-        with blaming(file, "corpus"):
+    with blaming(file, "corpus"):
+        for folder in settings.corpus:
             if not folder.is_dir():
                 raise SetupError(
                     f"The corpus {folder} is not a folder. Give the one that libFuzzer writes to."
@@ -61,9 +61,9 @@ def check_fuzzers(settings: Settings, file: Path | None) -> None:
 
 
 def plan_named(name: str, settings: Settings) -> tuple[Launch, dict[str, str]]:
-    """One of [fuzzers], from the campaign's directory, and the variables that lead its command.
+    """Returns the launch of one of [fuzzers], and the variables that lead its command.
 
-    An afl-fuzz without -M or -S takes `name` for its instance.
+    Call it in the campaign's directory. An afl-fuzz without -M or -S gets `-S name`.
     """
     words = settings.fuzzers[name]
     leading = list(itertools.takewhile(_ASSIGNMENT.match, words))

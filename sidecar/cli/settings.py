@@ -1,11 +1,13 @@
 """From flags and a file to Settings: a flag wins over the file, and the file over the default."""
 
+import contextlib
 import difflib
 import json
 import os
 import re
 import shutil
-from collections.abc import Iterable, Mapping
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -31,8 +33,8 @@ _PLAIN_WORDS = {
 
 
 def settings_from(flags: Mapping[str, Any], file: Path | None = None) -> Settings:
-    """A flag that is None or empty was not given."""
-    given = {
+    """Merges flags and a file, and makes the paths absolute."""
+    given = {  # click has None or () for a flag that was not given
         key: value
         for key, value in flags.items()
         if value is not None and (value != () or key == "args")
@@ -56,8 +58,15 @@ def settings_from(flags: Mapping[str, Any], file: Path | None = None) -> Setting
     return settings.model_copy(update=located | ({"directory": start} if file else {}))
 
 
+@contextlib.contextmanager
+def scratch_settings(flags: Mapping[str, Any], file: Path | None = None) -> Iterator[Settings]:
+    """Yields settings whose `out` is a temporary folder."""
+    with tempfile.TemporaryDirectory(prefix="sidecar-") as scratch:
+        yield settings_from({**flags, "out": scratch}, file)
+
+
 def replay_settings(limits: Mapping[str, Any], bug: Bug, flags: Mapping[str, Any]) -> Settings:
-    """The flags that were given, over the campaign's own `limits`."""
+    """Returns the settings for replaying a bug: the given flags over the campaign's `limits`."""
     given = {key: value for key, value in flags.items() if value is not None}
     return settings_from({**limits, **given, "out": "/", "builds": bug.lead.command[:1]})
 
@@ -67,7 +76,7 @@ def _absolute(path: str | Path, start: Path) -> Path:
 
 
 def _program(path: str | Path, start: Path) -> Path:
-    """A bare name is looked for in `start`, then on PATH."""
+    """Finds a program in `start`, or else, for a bare name, on PATH."""
     near = _absolute(path, start)
     on_path = not near.exists() and os.sep not in str(path) and shutil.which(path)
     return Path(os.path.abspath(on_path)) if on_path else near
@@ -107,34 +116,33 @@ def _explain(problem: ErrorDetails, file: Path | None) -> str:
             return "No campaign was given. Name its output directory, or a file with --config."
         return "No sanitizer build was given. Name one with -w, as in: -w ./target.asan"
     if kind == "extra_forbidden":
-        return f"{file}: {_unknown_key(key, value)}"
+        if isinstance(value, dict) and not Settings.model_fields.keys().isdisjoint(value):
+            return (
+                f"{file}: there is no table [{key}]. Remove that line; its keys belong at the top."
+            )
+        return f"{file}: there is no key {key}. {_hint_for_unknown(key)}"
     if key == "broker":  # whose value may hold a password
         return f"{file}: broker should be one URL, in quotes."
     why = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
     why = _PLAIN_WORDS.get(kind, why)
     if kind == "literal_error" and (near := _nearest(str(value), re.findall(r"'(\w+)'", why))):
         why += f"; did you mean {near}"
-    end = "?" if "did you mean" in why else "."
+    why += "?" if "did you mean" in why else "."
     if not file:
-        return f"--{key.replace('_', '-')} cannot be {value}: {why}{end}"
+        return f"--{key.replace('_', '-')} cannot be {value}: {why}"
     if key == "fuzzers" and len(problem["loc"]) > 1:
         if (name := problem["loc"][1]) in Settings.model_fields:
             return f"{file}: {name} is no fuzzer. Move its line above [fuzzers]."
         key = f"fuzzers.{name}"
-    return (
-        f"{file}: {key} cannot be {json.dumps(value, default=str, ensure_ascii=False)}: {why}{end}"
-    )
+    return f"{file}: {key} cannot be {json.dumps(value, default=str, ensure_ascii=False)}: {why}"
 
 
-def _unknown_key(key: str, value: object) -> str:
-    keys = Settings.model_fields
-    if isinstance(value, dict) and not keys.keys().isdisjoint(value):
-        return f"there is no table [{key}]. Remove that line; its keys belong at the top."
-    spelled = key.replace("-", "_")
+def _hint_for_unknown(key: str) -> str:
+    keys, spelled = Settings.model_fields, key.replace("-", "_")
     if spelled in ("once", "fail_on_bug", "drain", "config", "dry_run"):
-        return f"there is no key {key}. Give the flag --{spelled.replace('_', '-')} instead."
+        return f"Give the flag --{spelled.replace('_', '-')} instead."
     if spelled in ("no_spare", "no_reuse", "no_prune"):
-        return f"there is no key {key}. Write {spelled[3:]} = false."
+        return f"Write {spelled[3:]} = false."
     if near := _nearest(key, [*keys, *_ALSO_CALLED]):
-        return f"there is no key {key}. Did you mean {_ALSO_CALLED.get(near, near)}?"
-    return f"there is no key {key}. The keys are {', '.join(keys)}."
+        return f"Did you mean {_ALSO_CALLED.get(near, near)}?"
+    return f"The keys are {', '.join(keys)}."

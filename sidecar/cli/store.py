@@ -4,11 +4,15 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
+from sidecar.daemon.status import read_status
 from sidecar.model.campaign import Campaign
+from sidecar.model.crash import Bug
 from sidecar.model.errors import SetupError
 from sidecar.report.tree import OutputTree
 from sidecar.store.bugs import BugWriter
+from sidecar.store.catalog import Catalog
 from sidecar.store.database import Database
+from sidecar.store.facts import Json
 
 
 @contextlib.contextmanager
@@ -20,9 +24,14 @@ def opened(out: Path, *, trusted: bool = False) -> Iterator[tuple[Database, Camp
         yield database, campaign
 
 
+def status_and_bugs(out: Path, *, trusted: bool = False) -> tuple[Json, list[Bug]]:
+    with opened(out, trusted=trusted) as (database, campaign):
+        return read_status(database, campaign), Catalog(database, campaign).bugs()
+
+
 @contextlib.contextmanager
 def changing(database: Database, campaign: Campaign) -> Iterator[BugWriter]:
-    """For changes to known bugs. Their files follow at once."""
+    """Yields a writer for changes to known bugs, and then rewrites their files."""
     with database.transaction():
         yield BugWriter(database, suppresses=lambda *_: False)
     # Not by way of the scratch folder, which a daemon empties when it starts and ends.

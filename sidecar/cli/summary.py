@@ -1,27 +1,21 @@
 """What `run` and `attach` print when they end."""
 
-from sidecar.cli.store import opened
-from sidecar.cli.terminal import console, plain, shown
-from sidecar.cli.views import bug_table, by_urgency, funnel
-from sidecar.daemon.status import read_status
+from sidecar.cli.store import status_and_bugs
+from sidecar.cli.terminal import console, shown
+from sidecar.cli.views import bug_table, by_urgency, funnel, warnings
 from sidecar.model.campaign import Campaign
 from sidecar.model.text import counted
 from sidecar.report.describe import shell_line
-from sidecar.store.catalog import Catalog
 
 _BUGS_SHOWN = 15
 
 
 def print_summary(campaign: Campaign) -> bool:
-    """Returns whether a bug is open."""
-    with opened(campaign.out) as (database, _):
-        status = read_status(database, campaign)
-        bugs = by_urgency(Catalog(database, campaign).bugs())
-    screen, out = console(), shown(campaign.out)
-    screen.print()
-    screen.print(funnel(status))
-    for warning in status["warnings"]:
-        screen.print(plain(f"! {warning}", "yellow"))
+    """Prints the campaign's totals, bugs and backlog. Returns whether a bug is open."""
+    status, bugs = status_and_bugs(campaign.out)
+    bugs, screen, out = by_urgency(bugs), console(), shown(campaign.out)
+    for line in ("", funnel(status), *warnings(status)):
+        screen.print(line)
     if bugs:
         screen.print("", bug_table(bugs[:_BUGS_SHOWN]), sep="")
         if len(bugs) > _BUGS_SHOWN:

@@ -13,9 +13,8 @@ from sidecar.model.text import printable
 
 
 def console(*, stderr: bool = False) -> Console:
-    """Into a pipe or a file, lines are not wrapped."""
     stream = sys.stderr if stderr else sys.stdout
-    width = None if stream.isatty() else 1000
+    width = None if stream.isatty() else 1000  # no wrapping into a pipe or a file
     return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
 
 
@@ -27,12 +26,20 @@ def say(message: str) -> None:
     print(f"sidecar: {printable(message)}", file=sys.stderr, flush=True)
 
 
+def print_line(text: str) -> None:
+    print(printable(text))
+
+
+def print_bold(text: str) -> None:
+    console().print(plain(text, "bold"))
+
+
 def print_json(value: object) -> None:
     print(json.dumps(value, indent=2), flush=True)
 
 
 def shown(path: Path) -> str:
-    """Relative to the working directory, if it lies inside."""
+    """Returns the path, relative to the working directory if it lies inside."""
     with contextlib.suppress(ValueError, OSError):
         return str(path.relative_to(Path.cwd()))
     return str(path)
@@ -40,7 +47,7 @@ def shown(path: Path) -> str:
 
 @contextlib.contextmanager
 def spinner(text: str) -> Iterator[Callable[[str], None]]:
-    """Gives a function that changes the text. Only a terminal shows it."""
+    """Shows a spinner, on a terminal only. Yields a function that changes its text."""
     screen = console(stderr=True)
     if not screen.is_terminal:
         yield lambda _: None

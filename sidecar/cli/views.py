@@ -1,18 +1,19 @@
 """Bugs and status as the terminal shows them. Everything here fits 80 columns."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
-from rich.console import Group, RenderableType
+from rich.console import RenderableType, group
 from rich.table import Column, Table
 from rich.text import Text
 
-from sidecar.cli.terminal import console, plain
+from sidecar.cli.terminal import plain, print_bold
 from sidecar.model.crash import SEVERITIES, STATES, Bug, short_place
 from sidecar.model.text import counted, duration, printable_lines
 from sidecar.report.describe import bug_json, directed_summary, facts, labelled
 from sidecar.store.catalog import Catalog
+from sidecar.store.facts import Json
 
+_FIXED_ROWS = 14  # of the status screen
 _STYLES = {"high": "bold red", "medium": "yellow", "low": "cyan"}
 
 
@@ -42,8 +43,7 @@ def bug_table(bugs: Sequence[Bug]) -> Table:
     return bug_rows(list(map(bug_json, bugs)))
 
 
-def bug_rows(bugs: Sequence[dict[str, Any]]) -> Table:
-    """The state stands in place of the severity for a bug that is not open."""
+def bug_rows(bugs: Sequence[Json]) -> Table:
     table = table_of(whole("id"), whole("severity"), whole("kind"), left("where"), right("count"))
     for bug in bugs:
         severity, state = bug["severity"], bug["state"]
@@ -59,11 +59,11 @@ def bug_rows(bugs: Sequence[dict[str, Any]]) -> Table:
     return table
 
 
-def shared_work(figures: dict[str, Any]) -> str:
+def shared_work(figures: Json) -> str:
     return f"{counted(figures['skipped'], 'check')} saved, {figures['lent']:,} done by workers"
 
 
-def site_table(sites: Sequence[dict[str, Any]]) -> Table:
+def site_table(sites: Sequence[Json]) -> Table:
     table = table_of(right("score"), left("function"), left("where"), left("sanitizers"))
     for site in sites:
         pruned = f" (pruned by {site['pruned_by']})" * bool(site["pruned_by"])
@@ -77,7 +77,7 @@ def site_table(sites: Sequence[dict[str, Any]]) -> Table:
     return table
 
 
-def funnel(status: dict[str, Any]) -> Text:
+def funnel(status: Json) -> Text:
     share = f" ({status['patterns'] / status['executions']:.1%})" if status["executions"] else ""
     steps = (
         counted(status["executions"], "execution"),
@@ -88,19 +88,15 @@ def funnel(status: dict[str, Any]) -> Text:
     return Text(" → ").join(Text(step, "bold") for step in steps)
 
 
+def warnings(status: Json) -> list[Text]:
+    return [plain(f"! {warning}", "yellow") for warning in status["warnings"]]
+
+
 def _rate(rate: float | None) -> str:
     return "" if rate is None else f"{rate:,.0f}"
 
 
-def _backlog(status: dict[str, Any]) -> str:
-    text = f"backlog {status['backlog']:,}"
-    if status["backlog"] and status["running"]:
-        seconds = status["backlog_clears_in"]
-        text += " (not shrinking)" if seconds is None else f" (clears in {duration(seconds)})"
-    return f"{text}   lost {status['lost']:,}   spare work shed {status['shed']:,}"
-
-
-def _fuzzer_table(fuzzers: Sequence[dict[str, Any]]) -> Table:
+def _fuzzer_table(fuzzers: Sequence[Json]) -> Table:
     table = table_of(
         left("fuzzer"), whole("state"), whole("tap"), right("executions"), right("per second")
     )
@@ -116,7 +112,7 @@ def _fuzzer_table(fuzzers: Sequence[dict[str, Any]]) -> Table:
     return table
 
 
-def _build_table(builds: Sequence[dict[str, Any]]) -> Table:
+def _build_table(builds: Sequence[Json]) -> Table:
     numbers = ("checks", "per second", "CPU each", "backlog", "timeouts", "memory")
     table = table_of(left("build"), *map(right, numbers))
     for build in builds:
@@ -131,57 +127,55 @@ def _build_table(builds: Sequence[dict[str, Any]]) -> Table:
     return table
 
 
-def status_screen(status: dict[str, Any], bugs: Sequence[Bug], *, rows: int = 1000) -> Group:
-    """`rows` is for the tables of fuzzers and of bugs together."""
-    return Group(*_status_parts(status, bugs, rows))
+@group()
+def status_screen(status: Json, bugs: Sequence[Bug], height: int) -> Iterator[RenderableType]:
+    """Lays out a campaign's status, with as many fuzzers and bugs as fit `height` lines."""
+    fleet, directed = status["fleet"], status["directed"]
+    notes = 2 * (len(status["warnings"]) + bool(fleet) + bool(directed))
+    rows = height - _FIXED_ROWS - len(status["builds"]) - notes
+    if len(status["fuzzers"]) < 3:
+        rows *= 2
 
-
-def _status_parts(
-    status: dict[str, Any], bugs: Sequence[Bug], rows: int
-) -> Iterator[RenderableType]:
-    state = (
-        Text(f"daemon running, pid {status['pid']}", "green")
-        if status["running"]
-        else Text("daemon stopped", "yellow")
-    )
+    state = Text("daemon stopped", "yellow")
+    if status["running"]:
+        state = Text(f"daemon running, pid {status['pid']}", "green")
     yield Text.assemble(plain(status["out"], "bold"), "  ", state)
-    yield from ("", funnel(status), _backlog(status))
+    yield from ("", funnel(status))
+    backlog = f"backlog {status['backlog']:,}"
+    if status["backlog"] and status["running"]:
+        seconds = status["backlog_clears_in"]
+        backlog += " (not shrinking)" if seconds is None else f" (clears in {duration(seconds)})"
+    yield f"{backlog}   lost {status['lost']:,}   spare work shed {status['shed']:,}"
     if status["sample_crashes"]:
         crashes = counted(status["sample_crashes"], "crash", "crashes")
         share = status["sample_missed"]
         yield f"random sample: {crashes}, {share:.1%} from bugs that no new pattern showed"
     if status["warnings"]:
         yield ""
-        yield from (plain(f"! {warning}", "yellow") for warning in status["warnings"])
-    fuzzers = sorted(status["fuzzers"], key=lambda fuzzer: not fuzzer["running"])[
-        : max(rows // 2, 1)
-    ]
-    if fuzzers:
-        yield from ("", _fuzzer_table(fuzzers))
-    if hidden := len(status["fuzzers"]) - len(fuzzers):
+        yield from warnings(status)
+
+    fuzzers = sorted(status["fuzzers"], key=lambda fuzzer: not fuzzer["running"])
+    if listed := fuzzers[: max(rows // 2, 1)]:
+        yield from ("", _fuzzer_table(listed))
+    if hidden := len(fuzzers) - len(listed):
         yield Text(f"and {hidden} more", "dim")
     yield from ("", _build_table(status["builds"]))
     for build in (each for each in status["builds"] if each["mode"]):
         yield f"{build['name']} runs in {build['mode']} mode, with a {build['heap_gb']} GB heap"
-    if fleet := status["fleet"]:
+    if fleet:
         reach = "" if fleet["connected"] else ", not connected"
         yield from ("", plain(f"Fleet: {fleet['broker']}{reach}; {shared_work(fleet)}."))
-    if directed := status["directed"]:
+    if directed:
         yield from ("", directed_summary(directed))
-    if bugs:
-        yield from (
-            "",
-            Text("Newest bugs", "bold"),
-            bug_table(bugs[::-1][: min(max(rows // 4, 1), 5)]),
-        )
+    if newest := bugs[::-1][: min(max(rows // 4, 1), 5)]:
+        yield from ("", Text("Newest bugs", "bold"), bug_table(newest))
 
 
 def print_bug(catalog: Catalog, bug: Bug, more: Sequence[tuple[str, str]]) -> None:
-    screen = console()
-    screen.print(plain(f"{bug.id}  {bug.title}", "bold"))
+    print_bold(f"{bug.id}  {bug.title}")
     print(labelled([*facts(bug, bug.lead), *more]))
     print()
     for evidence in bug.evidence:
         fixed = ", which no longer shows it" if evidence.fixed else ""
-        screen.print(plain(f"── {evidence.kind} on the {evidence.build} build{fixed}", "bold"))
+        print_bold(f"── {evidence.kind} on the {evidence.build} build{fixed}")
         print(printable_lines(catalog.contents(bug, evidence).report))

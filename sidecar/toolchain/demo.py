@@ -11,45 +11,36 @@ from sidecar.model.errors import SetupError
 from sidecar.toolchain.compilers import find_clang
 
 _INSTALL = "On Debian: apt-get install afl++ clang-19 libclang-rt-19-dev llvm-19"
+_CHUNKS = {
+    b"N": b"knight",
+    b"S": struct.pack("<HH", 16, 16),
+    b"P": bytes(range(8)),
+    b"D": bytes(range(8)),
+}
+_SEED = b"SPR1" + b"".join(tag + bytes([len(body)]) + body for tag, body in _CHUNKS.items())
 
 
-def _chunk(tag: bytes, body: bytes) -> bytes:
-    return tag + bytes([len(body)]) + body
-
-
-SEED = (
-    b"SPR1"
-    + _chunk(b"N", b"knight")
-    + _chunk(b"S", struct.pack("<HH", 16, 16))
-    + _chunk(b"P", bytes(range(8)))
-    + _chunk(b"D", bytes([0, 1, 2, 3, 4, 5, 6, 7]))
-)
-
-
-def build_commands() -> dict[str, list[str]]:
-    """By the name of what each makes. They run in the demo's folder."""
-    clang = find_clang()
-    for tool, found in (
-        ("clang", clang),
-        *((t, shutil.which(t)) for t in ("afl-fuzz", "afl-clang-fast")),
-    ):
-        if not found:
+def build_commands() -> list[list[str]]:
+    """Returns the compiler commands, which run in the demo's folder."""
+    if not (clang := find_clang()):
+        raise SetupError(f"The demo needs clang. {_INSTALL}")
+    for tool in ("afl-fuzz", "afl-clang-fast"):
+        if not shutil.which(tool):
             raise SetupError(f"The demo needs {tool}. {_INSTALL}")
-    sanitized = [Path(clang or "").name, "-g", "-O1", "-fno-omit-frame-pointer"]
+    sanitized = [Path(clang).name, "-g", "-O1", "-fno-omit-frame-pointer"]
     commands = {
         "sprite": ["afl-clang-fast", "-g", "-O1"],
         "sprite.asan": [*sanitized, "-fsanitize=address,undefined"],
         "sprite.msan": [*sanitized, "-fsanitize=memory", "-fsanitize-memory-track-origins"],
     }
-    return {name: [*command, "sprite.c", "-o", name] for name, command in commands.items()}
+    return [[*command, "sprite.c", "-o", name] for name, command in commands.items()]
 
 
-def prepare(folder: Path, commands: dict[str, list[str]]) -> None:
+def prepare(folder: Path, commands: list[list[str]]) -> None:
     (folder / "seeds").mkdir(parents=True, exist_ok=True)
-    (folder / "seeds" / "knight.spr").write_bytes(SEED)
-    (folder / "sprite.c").write_bytes(
-        resources.files(__package__).joinpath("sprite.c").read_bytes()
-    )
+    (folder / "seeds" / "knight.spr").write_bytes(_SEED)
+    source = resources.files(__package__) / "sprite.c"
+    (folder / "sprite.c").write_bytes(source.read_bytes())
 
     def build(command: list[str]) -> None:
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
@@ -58,4 +49,4 @@ def prepare(folder: Path, commands: dict[str, list[str]]) -> None:
             raise SetupError(f"`{' '.join(command)}` failed: {said}. {_INSTALL}")
 
     with ThreadPoolExecutor() as pool:
-        list(pool.map(build, commands.values()))
+        list(pool.map(build, commands))

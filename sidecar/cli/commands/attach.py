@@ -1,4 +1,4 @@
-"""sidecar attach"""
+"""Runs a campaign's daemon in the foreground."""
 
 import json
 import signal
@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from sidecar import plugins
-from sidecar.cli.options import PATH, WithTargetArguments, daemon_options
+from sidecar.cli.options import PATH, WithTargetArguments, daemon_options, path_option
 from sidecar.cli.preflight import check_fuzzers, check_paths
 from sidecar.cli.settings import settings_from
 from sidecar.cli.summary import print_summary
@@ -24,22 +24,13 @@ from sidecar.model.settings import Settings
 
 @click.command(cls=WithTargetArguments)
 @click.argument("out", type=PATH, required=False)
-@click.option(
-    "--config",
-    type=PATH,
-    metavar="FILE",
-    help="Take settings from this TOML file, and again on SIGHUP. Flags win over it.",
+@path_option(
+    "--config FILE", "Take settings from this TOML file, and again on SIGHUP. Flags win over it."
 )
 @click.option("--dry-run", is_flag=True, help="Check the settings, print them as JSON, and end.")
 @daemon_options
 @click.option("--once", is_flag=True, help="End when what is owed now has been checked.")
-@click.option(
-    "--corpus",
-    multiple=True,
-    type=PATH,
-    metavar="DIR",
-    help="A libFuzzer corpus to follow. May be repeated.",
-)
+@path_option("--corpus DIR", "A libFuzzer corpus to follow. May be repeated.", multiple=True)
 @click.option(
     "--artifact-prefix",
     metavar="PREFIX",
@@ -73,17 +64,15 @@ def attach(config: Path | None, dry_run: bool, once: bool, fail_on_bug: bool, **
     return int(fail_on_bug and has_open_bug)
 
 
-def _is_untouched(campaign: Campaign) -> bool:
-    has_ring = any(Path(SHM_FOLDER).glob(f"{campaign.ring_prefix}*"))
-    return not (has_ring or campaign.store.exists() or instances(campaign))
-
-
 def _check_out(settings: Settings, *, once: bool) -> None:
     campaign = Campaign.at(settings.out)
-    out, must_exist = campaign.out, once and not settings.corpus
+    out = campaign.out
     if (out / "queue").is_dir() and (out / "cmdline").is_file() and not campaign.store.exists():
         raise SetupError(f"{out} is one afl-fuzz instance. Give the folder above it, {out.parent}.")
-    if must_exist and not out.is_dir():
+    if not once or settings.corpus:
+        return
+    if not out.is_dir():
         raise SetupError(f"{out} does not exist. Give the folder that is afl-fuzz's -o.")
-    if must_exist and settings.args is None and _is_untouched(campaign):
+    has_ring = any(Path(SHM_FOLDER).glob(f"{campaign.ring_prefix}*"))
+    if settings.args is None and not (has_ring or campaign.store.exists() or instances(campaign)):
         raise SetupError(f"{out} has no afl-fuzz instance. Give the folder that is afl-fuzz's -o.")

@@ -1,10 +1,9 @@
-"""sidecar check"""
+"""Checks given inputs once, without a daemon."""
 
 import contextlib
 import logging
 import shutil
 import tempfile
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,9 +11,9 @@ from typing import Any
 import click
 
 from sidecar.check.given import GivenInputs, check_inputs
-from sidecar.cli.options import PATH, WithTargetArguments, check_options, json_option
+from sidecar.cli.options import PATH, WithTargetArguments, check_options, json_option, path_option
 from sidecar.cli.settings import settings_from
-from sidecar.cli.terminal import console, print_json, say, spinner
+from sidecar.cli.terminal import console, print_json, print_line, say, spinner
 from sidecar.cli.views import bug_table, by_urgency, print_bug
 from sidecar.daemon import logs
 from sidecar.daemon.lock import CampaignLock
@@ -24,18 +23,19 @@ from sidecar.launch.campaign import find_target
 from sidecar.model.build import Target
 from sidecar.model.campaign import Campaign
 from sidecar.model.crash import Bug
-from sidecar.model.text import counted, printable
+from sidecar.model.text import counted
 from sidecar.plugins import engine_for
 from sidecar.report.describe import bug_json, reproduce_command
 from sidecar.store.catalog import Catalog
 from sidecar.store.database import Database
+from sidecar.store.facts import Json
 
 _SOURCES_SHOWN = 3
 
 
 @click.command(cls=WithTargetArguments)
 @click.argument("inputs", nargs=-1, required=True, type=PATH, metavar="INPUT...")
-@click.option("-o", "out", type=PATH, metavar="OUT", help="Keep the bugs in this output directory.")
+@path_option("-o OUT", "Keep the bugs in this output directory.", "out")
 @check_options
 @json_option
 def check(inputs: tuple[Path, ...], out: Path | None, as_json: bool, **flags: Any) -> int:
@@ -46,9 +46,8 @@ def check(inputs: tuple[Path, ...], out: Path | None, as_json: bool, **flags: An
     """
     logs.configure(level=logging.WARNING)
     with contextlib.ExitStack() as stack:
-        campaign = Campaign.at(
-            out or stack.enter_context(tempfile.TemporaryDirectory(prefix="sidecar-"))
-        )
+        folder = out or stack.enter_context(tempfile.TemporaryDirectory(prefix="sidecar-"))
+        campaign = Campaign.at(folder)
         settings = settings_from({**flags, "out": campaign.out})
         builds, files = inspect_builds(settings), list_files(inputs)
         stack.enter_context(contextlib.closing(CampaignLock(campaign)))
@@ -62,42 +61,38 @@ def check(inputs: tuple[Path, ...], out: Path | None, as_json: bool, **flags: An
             )
 
         catalog, counts = Catalog(database, campaign), outcome.crashes
-        found = by_urgency(
-            [replace(b, count=counts[b.id]) for b in catalog.bugs() if b.id in counts]
-        )
+        seen = [replace(bug, count=counts[bug.id]) for bug in catalog.bugs() if bug.id in counts]
+        found = by_urgency(seen)
         paths = {source_of(file): file for file in files}
         if as_json:
-            print_json(
-                [_as_json(catalog, bug, outcome, paths, kept=out is not None) for bug in found]
-            )
+            print_json([_as_json(catalog, bug, outcome, paths, kept=bool(out)) for bug in found])
         else:
             _print(catalog, found, outcome, paths)
     return int(any(not bug.muted for bug in found))
 
 
-def _own_file(bug: Bug, outcome: GivenInputs, paths: Mapping[str, Path]) -> Path | None:
-    """The user's file that showed the bug first; an input from a recording has none."""
+def _own_file(bug: Bug, outcome: GivenInputs, paths: dict[str, Path]) -> Path | None:
+    """Returns the user's file that showed the bug first. An input from a recording has none."""
     path = paths.get(next(iter(outcome.sources[bug.id])))
     return path.absolute() if path else None
 
 
 def _as_json(
-    catalog: Catalog, bug: Bug, outcome: GivenInputs, paths: Mapping[str, Path], *, kept: bool
-) -> dict[str, Any]:
+    catalog: Catalog, bug: Bug, outcome: GivenInputs, paths: dict[str, Path], *, kept: bool
+) -> Json:
     fields = bug_json(bug)
     fields["inputs"] = [str(paths.get(source, source)) for source in outcome.sources[bug.id]]
     fields["report_text"] = catalog.contents(bug, bug.lead).report
     if not kept:  # the files go with the temporary directory
         file = _own_file(bug, outcome, paths)
-        fields.update(
-            input=file and str(file), reproduce=file and reproduce_command(bug.lead, file)
-        )
+        fields["input"] = file and str(file)
+        fields["reproduce"] = file and reproduce_command(bug.lead, file)
         fields.update(reports=[], crash_files=[], smallest_input=None, preceding_inputs=None)
     return fields
 
 
 def _print(
-    catalog: Catalog, found: Sequence[Bug], outcome: GivenInputs, paths: Mapping[str, Path]
+    catalog: Catalog, found: list[Bug], outcome: GivenInputs, paths: dict[str, Path]
 ) -> None:
     for bug in (bug for bug in found if not bug.muted):
         sources = list(outcome.sources[bug.id])
@@ -109,5 +104,5 @@ def _print(
     if found:
         console().print(bug_table(found), "", sep="")
     for kind, build, source in outcome.stalls[:20]:
-        print(printable(f"Not counted as a bug: {kind} on {build}: {source}"))
+        print_line(f"Not counted as a bug: {kind} on {build}: {source}")
     print(f"{counted(outcome.inputs, 'input')} checked, {counted(len(found), 'bug')}.")

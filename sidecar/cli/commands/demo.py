@@ -1,7 +1,8 @@
-"""sidecar demo"""
+"""Builds and fuzzes a parser with planted bugs."""
 
 import contextlib
 import os
+import re
 import subprocess
 import time
 from pathlib import Path
@@ -10,10 +11,10 @@ import click
 from rich.live import Live
 
 from sidecar.cli.client import Client, wait_for_owed
-from sidecar.cli.options import PATH
+from sidecar.cli.options import path_option
 from sidecar.cli.store import opened
 from sidecar.cli.summary import print_summary
-from sidecar.cli.terminal import console, plain, shown
+from sidecar.cli.terminal import console, plain, print_bold, shown
 from sidecar.cli.views import funnel
 from sidecar.daemon.status import read_status
 from sidecar.launch.fuzzer import fuzzer_environment, plan
@@ -38,15 +39,7 @@ _FORGIVING = {
 
 
 @click.command()
-@click.option(
-    "-o",
-    "out",
-    type=PATH,
-    default="sidecar-demo",
-    metavar="OUT",
-    show_default=True,
-    help="The output directory.",
-)
+@path_option("-o OUT", "The output directory.", "out", default="sidecar-demo", show_default=True)
 def demo(out: Path) -> int:
     """Fuzz a small parser whose three bugs never crash its plain build."""
     campaign = Campaign.at(out)
@@ -54,37 +47,25 @@ def demo(out: Path) -> int:
     if not folder.is_dir() and out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise SetupError(f"{out} is in use. Give the demo a new folder with -o.")
     commands = build_commands()
-    screen = console()
-    screen.print(plain(f"Building a parser three ways in {shown(folder)}:", "bold"))
-    for command in commands.values():
+    print_bold(f"Building a parser three ways in {shown(folder)}:")
+    for command in commands:
         print(f"  {shell_line(command)}")
     prepare(folder, commands)
 
     builds = (folder / "sprite.asan", folder / "sprite.msan")
     seeds, plain_build = str(folder / "seeds"), str(folder / "sprite")
     words = ["afl-fuzz", "-i", seeds, "-o", str(campaign.out), "--", plain_build, "@@"]
-    screen.print(
-        plain("Fuzzing the plain build, and checking on the other two, as this would:", "bold")
-    )
+    print_bold("Fuzzing the plain build, and checking on the other two, as this would:")
     print(
         "  sidecar run -w sprite.asan -w sprite.msan -- afl-fuzz -i seeds -o OUT -- ./sprite @@\n"
     )
     launch = plan(words, None, {})
-    with contextlib.closing(
-        Client(Settings(out=campaign.out, builds=builds), launch.target)
-    ) as client:
+    client = Client(Settings(out=campaign.out, builds=builds), launch.target)
+    with contextlib.closing(client):
         client.join()
-        theirs = {
-            k: v
-            for k, v in os.environ.items()
-            if not k.startswith("AFL_") and "SAN_OPTIONS" not in k
-        }
-        _fuzz(
-            launch.words,
-            fuzzer_environment(launch, theirs | _FORGIVING, None),
-            campaign,
-            folder / "afl-fuzz.log",
-        )
+        inherited = {k: v for k, v in os.environ.items() if not re.search("^AFL_|SAN_OPTIONS", k)}
+        environment = fuzzer_environment(launch, inherited | _FORGIVING, None)
+        _fuzz(launch.words, environment, campaign, folder / "afl-fuzz.log")
         wait_for_owed(client, 5)
         client.leave()
     print_summary(campaign)

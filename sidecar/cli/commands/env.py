@@ -1,4 +1,4 @@
-"""sidecar env"""
+"""Prints the variables that tap a fuzzer."""
 
 import os
 from pathlib import Path

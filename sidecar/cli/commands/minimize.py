@@ -1,7 +1,9 @@
-"""sidecar minimize"""
+"""Shrinks a bug's input."""
 
-import contextlib
+import math
 import time
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +11,12 @@ import click
 
 from sidecar.check.minimize import improvements
 from sidecar.check.replay import Replayer, choose, replaying
-from sidecar.cli.options import PATH, limit_options
+from sidecar.cli.options import PATH, limit_options, path_option
 from sidecar.cli.settings import replay_settings
 from sidecar.cli.store import changing, opened
-from sidecar.cli.terminal import say, shown, spinner
-from sidecar.model.crash import Bug, Evidence
+from sidecar.cli.terminal import print_line, say, shown, spinner
 from sidecar.model.errors import SetupError
-from sidecar.model.text import counted, printable
+from sidecar.model.text import counted
 from sidecar.plugins import engine_for
 from sidecar.report.files import write_for_user
 from sidecar.store.catalog import Catalog
@@ -25,8 +26,8 @@ from sidecar.store.facts import LIMITS
 @click.command()
 @click.argument("out", type=PATH)
 @click.argument("bug_id", metavar="ID")
-@click.option("-w", "given", type=PATH, metavar="BUILD", help="Use this build, not the bug's own.")
-@click.option("-o", "copy", type=PATH, metavar="FILE", help="Write the result here too.")
+@path_option("-w BUILD", "Use this build, not the bug's own.", "given")
+@path_option("-o FILE", "Write the result here too.", "copy")
 @click.option(
     "--time",
     "seconds",
@@ -47,52 +48,43 @@ def minimize(
         build, evidence = choose(database, bug, given, reuse=settings.reuse)
         candidates = (catalog.inputs(bug)[1], catalog.contents(bug, evidence).input)
         with replaying(database, bug, build, evidence, settings, engine_for) as replayer:
-            judge = _Judge(replayer, bug, evidence)
-            start = next(filter(judge.holds, candidates), None)
+            test = _BugTest(replayer, bug.id, evidence.kind)
+            start = next(filter(test.holds, candidates), None)
             if start is None:
                 raise SetupError(
                     f"{bug.id} does not repeat on {shown(build.path)}, so it cannot be minimized. "
                     "Give -w a build that shows it."
                 )
-            best = _shrink(start, judge, seconds)
+            best = start
+            test.deadline = time.monotonic() + seconds
+            with suppress(KeyboardInterrupt, TimeoutError), spinner("Minimizing") as tell:
+                for best in improvements(start, test.holds):
+                    tell(f"Minimizing: {counted(len(best), 'byte')}")
         with changing(database, campaign) as writer:
             writer.offer_smallest(bug.id, best, on_tie=True)
     if copy:
         write_for_user(copy, best)
     sizes = f"{counted(len(start), 'byte')} → {counted(len(best), 'byte')}"
-    print(
-        printable(f"{sizes} in {counted(judge.runs, 'run')}: {shown(copy or bug.smallest_input)}")
-    )
+    print_line(f"{sizes} in {counted(test.runs, 'run')}: {shown(copy or bug.smallest_input)}")
 
 
-class _Judge:
-    """The same bug and the same kind, so that an overflow does not become a milder fault there."""
+@dataclass
+class _BugTest:
+    """Tests inputs for one bug and kind, so that an overflow does not become a milder fault."""
 
-    def __init__(self, replayer: Replayer, bug: Bug, evidence: Evidence) -> None:
-        self._replayer = replayer
-        self._wanted = bug.id, evidence.kind
-        self.runs = 0
+    replayer: Replayer
+    bug_id: str
+    kind: str
+    deadline: float = math.inf
+    runs: int = 0
 
     def holds(self, data: bytes) -> bool:
-        self.runs += 1
-        quick = self._replayer.show(data, detailed=False)
-        # A quick stack may be too short to tell whose fault it is.
-        doubtful = any(not each.fault.signature.conclusive for each in quick)
-        faults = self._replayer.show(data) if doubtful else quick
-        return any((each.bug, each.fault.report.kind) == self._wanted for each in faults)
-
-
-def _shrink(best: bytes, judge: _Judge, seconds: float) -> bytes:
-    deadline = time.monotonic() + seconds
-
-    def holds(data: bytes) -> bool:
-        if time.monotonic() > deadline:
+        if time.monotonic() > self.deadline:
             say("The time is up. Run it again to go on from here.")
             raise TimeoutError
-        return judge.holds(data)
-
-    with contextlib.suppress(KeyboardInterrupt, TimeoutError), spinner("Minimizing") as tell:
-        for better in improvements(best, holds):
-            best = better
-            tell(f"Minimizing: {counted(len(best), 'byte')}")
-    return best
+        self.runs += 1
+        faults = self.replayer.show(data, detailed=False)
+        # A quick stack may be too short to tell whose fault it is.
+        if any(not each.fault.signature.conclusive for each in faults):
+            faults = self.replayer.show(data)
+        return (self.bug_id, self.kind) in ((each.bug, each.fault.report.kind) for each in faults)

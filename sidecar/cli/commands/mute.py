@@ -1,14 +1,12 @@
-"""sidecar mute and sidecar unmute"""
+"""Mutes and unmutes bugs."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
 from sidecar.cli.options import PATH
 from sidecar.cli.store import changing, opened
-from sidecar.cli.terminal import say
-from sidecar.model.text import printable
+from sidecar.cli.terminal import print_line, say
 from sidecar.store.catalog import Catalog
 
 
@@ -28,7 +26,7 @@ def unmute(out: Path, ids: tuple[str, ...]) -> None:
     _set_muted(out, ids, False)
 
 
-def _set_muted(out: Path, ids: Sequence[str], muted: bool) -> None:
+def _set_muted(out: Path, ids: tuple[str, ...], muted: bool) -> None:
     with opened(out) as (database, campaign):
         catalog = Catalog(database, campaign)
         chosen = [catalog.bug(given).id for given in ids]
@@ -36,6 +34,6 @@ def _set_muted(out: Path, ids: Sequence[str], muted: bool) -> None:
             for bug_id in chosen:
                 writer.set_muted(bug_id, muted)
         for bug in map(catalog.bug, chosen):
-            print(printable(f"{bug.id} ({bug.title}) is {bug.state}."))
+            print_line(f"{bug.id} ({bug.title}) is {bug.state}.")
             if bug.muted and not muted:
                 say(f"A --suppress pattern matches {bug.id}. Run the daemon without that pattern.")

@@ -1,4 +1,4 @@
-"""sidecar patch"""
+"""Patches AFL++'s sources, or prints the diff."""
 
 import os
 import sys

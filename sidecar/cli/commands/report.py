@@ -1,4 +1,4 @@
-"""sidecar report"""
+"""Writes bugs as HTML, Markdown or SARIF."""
 
 import importlib
 import sys
@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from sidecar.cli.options import PATH
+from sidecar.cli.options import PATH, path_option
 from sidecar.cli.store import opened
 from sidecar.cli.views import by_urgency
 from sidecar.daemon.status import read_status
@@ -33,7 +33,7 @@ _BY_SUFFIX = {
     type=click.Choice(["html", "markdown", "sarif"]),
     help="[default: by FILE's suffix, else markdown]",
 )
-@click.option("-o", "file", type=PATH, metavar="FILE", help="[default: standard output]")
+@path_option("-o FILE", "[default: standard output]", "file")
 def report(out: Path, ids: tuple[str, ...], form: str | None, file: Path | None) -> None:
     """Write all bugs, or those given, as one HTML page, as Markdown or as SARIF 2.1.0."""
     if file and file.is_dir():

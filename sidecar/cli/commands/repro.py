@@ -1,4 +1,4 @@
-"""sidecar repro"""
+"""Runs a bug's input again, alone or in gdb."""
 
 import os
 import shutil
@@ -8,20 +8,20 @@ from typing import Any, NoReturn
 
 import click
 
-from sidecar.check.replay import Replayer, Shown, choose, replaying
-from sidecar.cli.options import PATH, limit_options
+from sidecar.check.replay import choose, replaying
+from sidecar.cli.options import PATH, limit_options, path_option
 from sidecar.cli.settings import replay_settings
 from sidecar.cli.store import opened
-from sidecar.cli.terminal import console, plain, shown
+from sidecar.cli.terminal import print_bold, print_line, shown
 from sidecar.model.build import Build
-from sidecar.model.crash import Bug, Evidence
+from sidecar.model.crash import Evidence
 from sidecar.model.errors import SetupError
-from sidecar.model.text import counted, printable, printable_lines
+from sidecar.model.text import counted, printable_lines
 from sidecar.oracles import ORACLES
 from sidecar.oracles.base import LEAK
 from sidecar.plugins import engine_for
 from sidecar.report.describe import arguments_line
-from sidecar.store.catalog import Catalog, Contents
+from sidecar.store.catalog import Catalog
 from sidecar.store.facts import LIMITS
 
 _FLAKY_TRIES = 10
@@ -30,7 +30,7 @@ _FLAKY_TRIES = 10
 @click.command()
 @click.argument("out", type=PATH)
 @click.argument("bug_id", metavar="ID")
-@click.option("-w", "given", type=PATH, metavar="BUILD", help="Another build, to test a fix.")
+@path_option("-w BUILD", "Another build, to test a fix.", "given")
 @click.option("--gdb", is_flag=True, help="Run it in gdb, and stop at the fault.")
 @limit_options
 def repro(out: Path, bug_id: str, given: Path | None, gdb: bool, **flags: Any) -> int:
@@ -43,40 +43,31 @@ def repro(out: Path, bug_id: str, given: Path | None, gdb: bool, **flags: Any) -
         if gdb:
             _debug(build, evidence)
         with replaying(database, bug, build, evidence, settings, engine_for) as replayer:
-            faults = _try(replayer, bug, evidence, catalog.contents(bug, evidence))
-        muted = {each.id for each in catalog.bugs() if each.muted} - {bug.id}
-    faults = [each for each in faults if each.bug not in muted]
-    if replayer.last_stall and not faults:
+            contents = catalog.contents(bug, evidence)
+            # A flaky bug gets several tries, every other one after the inputs that preceded it.
+            for attempt in range(_FLAKY_TRIES if evidence.flaky else 1):
+                history = contents.history if attempt % 2 else ()
+                faults = replayer.show(contents.input, after=history)
+                if ours := [each for each in faults if each.bug == bug.id]:
+                    break
+        muted = {each.id for each in catalog.bugs() if each.muted}
+    others = [each for each in faults if each.bug != bug.id and each.bug not in muted]
+    if replayer.last_stall and not (ours or others):
         ending = f"The run on {shown(build.path)} ended in {replayer.last_stall}, which is no fix."
-        print(printable(ending), "If the input needs more, raise --timeout or --memory.")
+        print_line(f"{ending} If the input needs more, raise --timeout or --memory.")
         return 1
-    _print(bug, build, evidence, faults)
-    return int(bool(faults))
 
-
-def _try(replayer: Replayer, bug: Bug, evidence: Evidence, contents: Contents) -> list[Shown]:
-    """A flaky bug gets several tries, every other one after the inputs that once preceded it."""
-    for attempt in range(_FLAKY_TRIES if evidence.flaky else 1):
-        faults = replayer.show(contents.input, after=contents.history if attempt % 2 else ())
-        if any(each.bug == bug.id for each in faults):
-            break
-    return faults
-
-
-def _print(bug: Bug, build: Build, evidence: Evidence, faults: list[Shown]) -> None:
-    ours = [each for each in faults if each.bug == bug.id]
-    others = [each for each in faults if each.bug != bug.id]
     for each in ours or others:
         print(printable_lines(each.fault.report.text))
     verdict = "reproduces" if ours else "does not reproduce"
-    screen = console()
-    screen.print(plain(f"{bug.id} ({bug.title}) {verdict} on {shown(build.path)}.", "bold"))
+    print_bold(f"{bug.id} ({bug.title}) {verdict} on {shown(build.path)}.")
     if evidence.flaky and not ours:
         print(f"It is flaky, so {counted(_FLAKY_TRIES, 'clean run')} prove little.")
     for other in others:
         place = f" in {name}" if (name := other.fault.signature.function) else ""
         which = f"bug {other.bug}" if other.bug else "a bug that is new"
-        print(printable(f"The input also shows {which}: {other.fault.report.kind}{place}."))
+        print_line(f"The input also shows {which}: {other.fault.report.kind}{place}.")
+    return int(bool(ours or others))
 
 
 def _debug(build: Build, evidence: Evidence) -> NoReturn:

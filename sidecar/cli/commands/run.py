@@ -1,4 +1,4 @@
-"""sidecar run"""
+"""Runs a tapped fuzzer, and keeps a daemon beside it."""
 
 import contextlib
 import os
@@ -11,7 +11,7 @@ import click
 
 from sidecar.cli.client import Client, wait_for_owed
 from sidecar.cli.foreground import run_in_foreground
-from sidecar.cli.options import PATH, daemon_options
+from sidecar.cli.options import daemon_options, path_option
 from sidecar.cli.settings import settings_from
 from sidecar.cli.summary import print_summary
 from sidecar.cli.terminal import say
@@ -25,9 +25,7 @@ _REJOIN_SECONDS = 2
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
-@click.option(
-    "-o", "out", type=PATH, metavar="OUT", help="The output directory. With afl-fuzz, it is its -o."
-)
+@path_option("-o OUT", "The output directory. With afl-fuzz, it is its -o.", "out")
 @daemon_options
 @click.option(
     "--drain",
@@ -46,18 +44,11 @@ def run(
     """
     launch = plan(command, out, os.environ)
     flags["builds"] = (*flags["builds"], *launch.builds)
-    settings = settings_from(
-        {
-            **flags,
-            "out": launch.out,
-            "corpus": tuple(launch.corpus),
-            "artifact_prefix": launch.artifact_prefix,
-        }
-    )
+    flags.update(corpus=tuple(launch.corpus), artifact_prefix=launch.artifact_prefix)
+    settings = settings_from({**flags, "out": launch.out})
     check_directed(settings)
     campaign = Campaign.at(settings.out)
-    client = Client(settings, launch.target)
-    with contextlib.closing(client):
+    with contextlib.closing(Client(settings, launch.target)) as client:
         client.join()
         for warning in (*launch.warnings, *client.welcome["warnings"]):
             say(warning)
@@ -66,13 +57,13 @@ def run(
         environment = fuzzer_environment(launch, os.environ, client.welcome["dial"])
         if settings.trace:  # in minutes; afl-fuzz would look for its finds once in twenty
             environment.setdefault("AFL_SYNC_TIME", "1")
-        keeper = _Keeper(client, campaign)
-        ended = run_in_foreground(launch.words, environment, keeper.look)
+        watchdog = _Watchdog(client, campaign)
+        ended = run_in_foreground(launch.words, environment, watchdog.poll)
 
         # From here on, no trouble of ours changes the fuzzer's exit status.
         has_open_bug = False
         try:
-            keeper.wait()
+            watchdog.wait()
             if campaign.home.is_dir():
                 wait_for_owed(client, 0 if ended.told_to_quit else drain)
             else:  # OUT was removed, and no daemon will come for the rings
@@ -88,7 +79,7 @@ def run(
     return 1 if fail_on_bug and has_open_bug else ended.status
 
 
-class _Keeper:
+class _Watchdog:
     """Replaces a daemon that died. One that belongs to somebody else is left to them."""
 
     def __init__(self, client: Client, campaign: Campaign) -> None:
@@ -97,7 +88,7 @@ class _Keeper:
         self._thread = threading.Thread()
         self._due = 0.0
 
-    def look(self) -> None:
+    def poll(self) -> None:
         if self._thread.is_alive() or self._client.is_connected or time.monotonic() < self._due:
             return
         # In a thread, since signals for the fuzzer must not wait for a daemon's start-up.

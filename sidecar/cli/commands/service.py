@@ -1,4 +1,4 @@
-"""sidecar service"""
+"""Installs systemd's units, and starts a fuzzer for one."""
 
 import os
 import pwd
@@ -9,13 +9,12 @@ from pathlib import Path
 
 import click
 
-from sidecar.cli.options import PATH
+from sidecar.cli.options import path_option
 from sidecar.cli.preflight import blaming, plan_named
 from sidecar.cli.settings import settings_from
-from sidecar.cli.terminal import say
+from sidecar.cli.terminal import print_line, say
 from sidecar.launch.fuzzer import fuzzer_environment
 from sidecar.model.errors import SetupError
-from sidecar.model.text import printable
 from sidecar.report.files import write_whole
 from sidecar.toolchain.units import CONFIG_FOLDER, drop_ins, templates, unit_names
 
@@ -32,9 +31,7 @@ def service(context: click.Context) -> None:
 
 
 @service.command()
-@click.option(
-    "--root", type=PATH, default=_ROOT, metavar="DIR", help="Write below DIR, as for a package."
-)
+@path_option("--root DIR", "Write below DIR, as for a package.", default=_ROOT)
 @click.option("--user", metavar="NAME", help="Whom they run as.  [default: the owner of each OUT]")
 @click.option("--program", metavar="PATH", help="Where sidecar will be.  [default: where it is]")
 def install(root: Path, user: str | None, program: str | None) -> None:
@@ -45,7 +42,9 @@ def install(root: Path, user: str | None, program: str | None) -> None:
         raise SetupError(
             f"--program cannot be {program}. Give the absolute path that it will have."
         )
-    files = dict(templates([program] if program else _own_command(), user))
+    script = Path(sys.argv[0]).absolute()
+    own = [str(script)] if script.name == "sidecar" else [sys.executable, "-P", "-m", "sidecar"]
+    files = dict(templates([program] if program else own, user))
     configs, units = root / CONFIG_FOLDER.relative_to(_ROOT), []
     for config in sorted(configs.glob("[!.]*.toml")):
         if not _NAME.fullmatch(config.stem):
@@ -55,9 +54,21 @@ def install(root: Path, user: str | None, program: str | None) -> None:
             raise SetupError(f"{config}: {settings.out} does not exist. Make it, as its user.")
         files.update(drop_ins(config.stem, settings, user or _owner(settings.out)))
         units += unit_names(config.stem, settings)
-    _write(root / "etc/systemd/system", files)
+
+    os.umask(0o022)
+    for name, text in files.items():
+        path = root / "etc/systemd/system" / name
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_whole(path, text)
+        except OSError as error:
+            raise SetupError(
+                f"Cannot write {path}: {error.strerror}. Run it as root, or give --root."
+            ) from error
+        print_line(f"Wrote {path}")
     configs.mkdir(exist_ok=True)
-    if not program and root == _ROOT and (closed := _closed_folder()):
+
+    if not program and root == _ROOT and (closed := _root_only_folder()):
         say(
             f"Only root can enter {closed}, so the units cannot start this installation. "
             "Install fuzz-sidecar where all can read it, such as /opt, with the system's Python."
@@ -68,12 +79,7 @@ def install(root: Path, user: str | None, program: str | None) -> None:
         print(f"\nNext, describe a campaign in {CONFIG_FOLDER}/NAME.toml, and run this again.")
 
 
-def _own_command() -> list[str]:
-    script = Path(sys.argv[0]).absolute()
-    return [str(script)] if script.name == "sidecar" else [sys.executable, "-P", "-m", "sidecar"]
-
-
-def _closed_folder() -> Path | None:
+def _root_only_folder() -> Path | None:
     needed = (Path(sys.argv[0]), Path(sys.executable), Path(__file__))
     folders = (folder for path in needed for folder in path.resolve().parents)
     return next((f for f in folders if not f.stat().st_uid and not f.stat().st_mode & 0o011), None)
@@ -89,22 +95,9 @@ def _owner(out: Path) -> str:
         return str(uid)
 
 
-def _write(folder: Path, files: dict[str, str]) -> None:
-    os.umask(0o022)
-    for name, text in files.items():
-        try:
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            write_whole(folder / name, text)
-        except OSError as error:
-            raise SetupError(
-                f"Cannot write {folder / name}: {error.strerror}. Run it as root, or give --root."
-            ) from error
-        print(printable(f"Wrote {folder / name}"))
-
-
 @service.command(hidden=True)
 @click.argument("instance", metavar="NAME.FUZZER")
-@click.option("--config", type=PATH, metavar="FILE", help="In place of NAME's own.")
+@path_option("--config FILE", "In place of NAME's own.")
 def fuzz(instance: str, config: Path | None) -> None:
     """Become one of a campaign's [fuzzers], tapped. This is what fuzz-sidecar-afl@ runs."""
     name, _, fuzzer = instance.rpartition(".")

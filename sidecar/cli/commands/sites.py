@@ -1,21 +1,19 @@
-"""sidecar sites"""
+"""Lists the lines that the directed worker aims at."""
 
 import contextlib
-import tempfile
-from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import click
 
-from sidecar.cli.options import PATH, WithTargetArguments, builds_option, json_option
-from sidecar.cli.settings import settings_from
+from sidecar.cli.options import WithTargetArguments, builds_option, json_option, path_option
+from sidecar.cli.settings import scratch_settings
 from sidecar.cli.terminal import console, print_json, say, spinner
 from sidecar.cli.views import site_table
 from sidecar.directed.area import SEED_BYTES
 from sidecar.directed.pruning import prune
-from sidecar.directed.sites import Site, find_sites
+from sidecar.directed.sites import find_sites
 from sidecar.directed.targets import Lines, sample_of, site_hits
 from sidecar.directed.tracer import Tracer, inspect_tracer
 from sidecar.execute.builds import inspect_binary, inspect_builds
@@ -23,20 +21,17 @@ from sidecar.execute.executor import Workspace
 from sidecar.intake.files import list_files, read_files
 from sidecar.launch.target import target_from
 from sidecar.model.errors import SetupError
-from sidecar.model.settings import Settings
 from sidecar.model.text import counted
 
 
 @click.command(cls=WithTargetArguments)
-@click.option("--plain", type=PATH, required=True, metavar="BUILD", help="One with no sanitizer.")
+@path_option("--plain BUILD", "One with no sanitizer.", required=True)
 @builds_option
-@click.option("--trace", type=PATH, metavar="BUILD", help="The trace build, for --profile.")
-@click.option(
-    "--profile",
-    type=PATH,
+@path_option("--trace BUILD", "The trace build, for --profile.")
+@path_option(
+    "--profile INPUT",
+    "A file or folder of seeds, whose hot paths are pruned. May be repeated.",
     multiple=True,
-    metavar="INPUT",
-    help="A file or folder of seeds, whose hot paths are pruned. May be repeated.",
 )
 @click.option("--all", "everything", is_flag=True, help="List the pruned sites too.")
 @json_option
@@ -47,14 +42,23 @@ def sites(
 
     ARGS are the target's arguments, for --profile.
     """
-    with tempfile.TemporaryDirectory(prefix="sidecar-") as scratch, spinner("Reading the builds"):
-        settings = settings_from({**flags, "out": scratch})
+    with spinner("Reading the builds"), scratch_settings(flags) as settings:
         if bool(profile) != bool(settings.trace):
             raise SetupError(
                 "--profile runs its seeds on the --trace build. Give both, or neither."
             )
         found = find_sites(inspect_binary(plain, flag="--plain").path, inspect_builds(settings))
-        pruned = prune(found, _hits(found, settings, profile) if profile else {})
+        hits = {}
+        if settings.trace:
+            build = inspect_tracer(settings.trace, "trace", reuse=settings.reuse)
+            seeds = [each.data[:SEED_BYTES] for each in read_files(list_files(profile), say)]
+            target, lines = target_from(settings.args or (), Path.cwd()), Lines(build.path)
+            tracer = Tracer(build, target, settings, Workspace(settings.out))
+            with contextlib.closing(tracer):
+                blocks = {site: lines.blocks(site, tracer) for site in found}
+                hits = site_hits(blocks, (tracer.trace(seed)[0] for seed in sample_of(seeds)))
+        pruned = prune(found, hits)
+
     steps = {None: pruned.kept, "profile": pruned.by_profile, "complexity": pruned.by_complexity}
     rows = [
         asdict(site) | {"pruned_by": step}
@@ -73,13 +77,3 @@ def sites(
     else:
         console().print(site_table(rows))
         print(f"\n{summary}")
-
-
-def _hits(found: Sequence[Site], settings: Settings, profile: Sequence[Path]) -> dict[Site, int]:
-    assert settings.trace
-    build = inspect_tracer(settings.trace, "trace", reuse=settings.reuse)
-    seeds = [each.data[:SEED_BYTES] for each in read_files(list_files(profile), say)]
-    target, lines = target_from(settings.args or (), Path.cwd()), Lines(build.path)
-    with contextlib.closing(Tracer(build, target, settings, Workspace(settings.out))) as tracer:
-        blocks = {site: lines.blocks(site, tracer) for site in found}
-        return site_hits(blocks, (tracer.trace(seed)[0] for seed in sample_of(seeds)))

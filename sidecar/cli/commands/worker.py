@@ -1,16 +1,15 @@
-"""sidecar worker"""
+"""Runs checks for the boxes of a fleet."""
 
 import contextlib
 import signal
-import tempfile
 import threading
 from pathlib import Path
 from typing import Any
 
 import click
 
-from sidecar.cli.options import PATH, WithTargetArguments, broker_option, worker_options
-from sidecar.cli.settings import settings_from
+from sidecar.cli.options import WithTargetArguments, broker_option, path_option, worker_options
+from sidecar.cli.settings import scratch_settings
 from sidecar.daemon import logs
 from sidecar.fleet.address import Address
 from sidecar.model.errors import SetupError
@@ -19,7 +18,7 @@ from sidecar.plugins import engine_for
 
 @click.command(cls=WithTargetArguments)
 @broker_option
-@click.option("--config", type=PATH, metavar="FILE", help="Take settings from this TOML file.")
+@path_option("--config FILE", "Take settings from this TOML file.")
 @worker_options
 def worker(config: Path | None, **flags: Any) -> None:
     """Lend this machine's cores to the boxes of a fleet that have the same builds.
@@ -27,8 +26,7 @@ def worker(config: Path | None, **flags: Any) -> None:
     ARGS are the target's arguments, as the boxes have them. A harness needs none, and nor does a
     target that takes only its input.
     """
-    with tempfile.TemporaryDirectory(prefix="sidecar-") as scratch:
-        settings = settings_from({**flags, "out": scratch, "leaks": "queue"}, config)
+    with scratch_settings({**flags, "leaks": "queue"}, config) as settings:
         if not settings.broker:
             raise SetupError("A worker needs a broker. Name one, as in: --broker redis://host")
         address = Address(settings.broker)
