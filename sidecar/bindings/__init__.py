@@ -1,1 +1,1 @@
-"""The native parts and ELF files, as Python sees them."""
+"""Python's view of the native libraries, ELF files and the machine."""

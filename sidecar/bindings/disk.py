@@ -18,7 +18,7 @@ _PROBE = bytes(16 << 10)
 
 
 def has_room(folder: Path, reserve: int, wanted: int = 0) -> bool:
-    """For `wanted` bytes on top of the reserve. Also true where the file system does not tell."""
+    """Tells whether `wanted` bytes fit on top of the reserve. Unknown space counts as enough."""
     try:
         disk = os.statvfs(folder)
     except OSError:
@@ -35,7 +35,7 @@ def require_room(folder: Path) -> None:
 
 
 def require_writable(scratch: Path) -> None:
-    """Of the places where a target keeps files. Only a write finds out about a quota."""
+    """Raises OSError if a target could not write its files. Only a write reveals a quota."""
     for folder in {str(scratch), "/tmp", os.environ.get("TMPDIR") or "/tmp"}:
         try:
             with tempfile.TemporaryFile(dir=folder) as probe:

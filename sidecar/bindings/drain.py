@@ -1,4 +1,4 @@
-"""native/drain/drain.h, field for field. tests/test_layouts.py holds the two together."""
+"""Mirrors native/drain/drain.h; tests/bindings/test_layouts.py compares the two."""
 
 import ctypes
 import enum
@@ -21,6 +21,7 @@ from ctypes import (
 )
 
 from sidecar.bindings.files import DRAIN, installed_file
+from sidecar.bindings.shim import words
 
 EVERY_RANK = 0xFFFFFFFF
 MAX_EDGES = 16 << 20
@@ -41,40 +42,24 @@ class Verdict(enum.IntEnum):
 class Origin(Structure):
     _fields_ = [
         ("binary_id", c_uint64),
-        ("mode", c_uint32),
-        ("way", c_uint32),
+        *words("mode way"),
         ("binary", c_char * 1024),
         ("instance", c_char * 64),
     ]
 
 
 class Tally(Structure):
-    _fields_ = [
-        ("executions", c_uint64),
-        ("dropped", c_uint64),
-        ("recovered", c_uint64),
-        ("shed", c_uint64),
-        ("oversize", c_uint64),
-        ("edges", c_uint32),
-        ("pid", c_uint32),
-    ]
+    _fields_ = words("executions dropped recovered shed oversize", c_uint64) + words("edges pid")
 
 
 class Dial(Structure):
-    _fields_ = [
-        ("max_rank", c_uint32),
-        ("sample", c_uint32),
-        ("epoch", c_uint32),
-        ("lossless", c_uint32),
-    ]
+    _fields_ = words("max_rank sample epoch lossless")
 
 
 class Reader(Structure):
     _fields_ = [
         ("ring", c_void_p),
-        ("id", c_uint64),
-        ("capacity", c_uint64),
-        ("tail", c_uint64),
+        *words("id capacity tail", c_uint64),
         ("origin", Origin),
         ("tally", Tally),
         ("fd", c_int32),
@@ -88,10 +73,7 @@ class Seen(Structure):
 class Entry(Structure):
     _fields_ = [
         ("pattern", c_uint64),
-        ("rank", c_uint32),
-        ("offset", c_uint32),
-        ("bitmap_size", c_uint32),
-        ("input_size", c_uint32),
+        *words("rank offset bitmap_size input_size"),
         ("status", c_uint8),
         ("sampled", c_bool),
         ("rarity", c_uint8),
@@ -110,9 +92,7 @@ class Fresh(Structure):
 class Batch(Structure):
     _fields_ = [
         ("end", c_uint64),
-        ("records", c_uint32),
-        ("count", c_uint32),
-        ("fresh_count", c_uint32),
+        *words("records count fresh_count"),
         ("entries", Entry * BATCH_ENTRIES),
         ("fresh", Fresh * BATCH_ENTRIES),
         ("fresh_index", c_uint16 * (2 * BATCH_ENTRIES)),
@@ -139,5 +119,5 @@ def library() -> ctypes.CDLL:
 
 
 def address_of(memory: mmap.mmap) -> int:
-    """Of a writable buffer, which the caller keeps alive and in place."""
+    """Returns the address of a mapping, which the caller keeps alive and in place."""
     return ctypes.addressof(c_char.from_buffer(memory))

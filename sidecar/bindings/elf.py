@@ -1,4 +1,4 @@
-"""The few things that we ask of an ELF file."""
+"""Reads the symbols, calls, lines and traps of an ELF file."""
 
 import os
 import platform
@@ -39,7 +39,7 @@ class Function(NamedTuple):
 
 
 class Elf:
-    """Raises ValueError for anything but a whole 64-bit ELF file."""
+    """A parsed binary. Raises ValueError for anything but a whole 64-bit ELF file."""
 
     def __init__(self, path: Path) -> None:
         self.content = path.read_bytes()
@@ -51,7 +51,7 @@ class Elf:
         self._machine = str(self._file["e_machine"])
 
     def _headers(self) -> tuple[dict[str, Any], list[Any]]:
-        """pyelftools' own sections and segments would each parse the hash tables, at length."""
+        """Reads only the headers, since pyelftools' sections would each parse the hash tables."""
         file, structs = self._file, self._file.structs
 
         def table(form: Any, start: int, count: int) -> list[Any]:
@@ -95,7 +95,7 @@ class Elf:
 
     @cached_property
     def symbols(self) -> dict[str, int]:
-        """Addresses by name: 0 for what is imported, and nothing for a weak reference.
+        """The addresses by name: 0 for what is imported, and nothing for a weak reference.
 
         pyelftools would take seconds over a large program's table.
         """
@@ -112,17 +112,16 @@ class Elf:
                 yield names[name : names.find("\0", name)], info, section, address, size
 
     def extents(self, names: Collection[str]) -> list[tuple[int, int]]:
-        """The start and the end of each of those variables that it has."""
+        """Returns the start and the end of each named variable that exists."""
         found = (symbol[3:] for symbol in self._symbols(".symtab") if symbol[0] in names)
         return [(address, address + size) for address, size in found][: len(names)]
 
     def calls_any(self, addresses: Collection[int]) -> bool:
-        """Whether the code holds a direct call of one of `addresses`."""
         return any(callee in addresses for _, callee in self.calls())
 
     def calls(self) -> Iterator[tuple[int, int]]:
-        """The address of what may be a direct call, and of its callee. Nothing is disassembled, so
-        only a callee that is known to be a function proves it."""
+        """Yields the address and the callee of what may be a direct call. Nothing is disassembled,
+        so only a callee that is known to be a function proves it."""
         code = self._section(".text")
         base = self._sections[".text"]["sh_addr"] if code else 0
         if self._machine == "EM_X86_64":
@@ -137,15 +136,12 @@ class Elf:
 
     @cached_property
     def functions(self) -> list[Function]:
-        """By address. An imported one is there as its stub, with no size."""
-        defined = (
+        """The functions, sorted by address. An imported one appears as its stub, with no size."""
+        found = {
             Function(address, size, name)
             for name, info, section, address, size in self._symbols()
             if section and info & 15 == _FUNCTION
-        )
-        return sorted({*defined, *self._stubs()})
-
-    def _stubs(self) -> Iterator[Function]:
+        }
         names = [symbol[0] for symbol in self._symbols(".dynsym")]
         relocations = struct.iter_unpack("<QIIq", self._section(".rela.plt"))
         by_slot = {slot: names[symbol] for slot, _, symbol, _ in relocations}
@@ -154,10 +150,11 @@ class Elf:
             for stub in _STUB.finditer(self._section(section)):
                 slot = base + stub.end() + int.from_bytes(stub[1], "little", signed=True)
                 if slot in by_slot:
-                    yield Function(base + stub.start(), 0, by_slot[slot])
+                    found.add(Function(base + stub.start(), 0, by_slot[slot]))
+        return sorted(found)
 
     def lines(self) -> Iterator[tuple[int, str, int, int]]:
-        """The line table's rows: an address, the base name of a file, a line and a column."""
+        """Yields the line table's rows: address, base name of the file, line and column."""
         if not self._section(".debug_line"):
             return
         dwarf = self._file.get_dwarf_info()
@@ -169,7 +166,7 @@ class Elf:
                     yield row.address, names[row.file], row.line, row.column
 
     def read(self, address: int, size: int) -> bytes:
-        """Empty if the file holds nothing for `address`, as for a variable that starts as zero."""
+        """Returns the bytes at `address`, or none where the file holds none, as in .bss."""
         for segment in self._segments:
             within = address - segment["p_vaddr"]
             if segment["p_type"] == "PT_LOAD" and 0 <= within < segment["p_filesz"]:
@@ -189,7 +186,7 @@ class Elf:
         )
 
     def ubsan_trap_at(self, address: int) -> int | None:
-        """The number of the check whose trap stands at `address`. gcc's are all UNKNOWN_CHECK."""
+        """Returns the number of the check that traps at `address`; for gcc, UNKNOWN_CHECK."""
         code = self.read(address, 8)
         if trap := _TRAPS[self._machine].match(code):
             number = int.from_bytes(trap[1] or b"", "little")

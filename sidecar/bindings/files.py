@@ -1,4 +1,4 @@
-"""The files that the wheel brings. Imports only the standard library, for sidecar-cc's sake."""
+"""Finds the wheel's native files. Imports only the standard library, for sidecar-cc's sake."""
 
 import os
 

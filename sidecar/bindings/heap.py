@@ -1,4 +1,4 @@
-"""The C library's heap, where every input above 512 bytes lives."""
+"""Trims the C library's heap, where every input above 512 bytes lives."""
 
 import ctypes
 
@@ -6,6 +6,6 @@ _trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
 
 
 def give_back() -> None:
-    """Inputs of mixed sizes leave holes between those that live on, which glibc keeps resident."""
+    """Releases the holes that inputs of mixed sizes leave, which glibc would keep resident."""
     if _trim:
         _trim(ctypes.c_size_t(0))

@@ -1,6 +1,7 @@
-"""native/shim/protocol.h, field for field. tests/test_layouts.py holds the two together."""
+"""Mirrors native/shim/protocol.h; tests/bindings/test_layouts.py compares the two."""
 
 from ctypes import Structure, c_char, c_uint32, c_uint64
+from typing import Any
 
 from sidecar.model.work import MAX_BATCH_INPUTS
 
@@ -20,19 +21,17 @@ TABLE_SYMBOLS = ("_ZN11__sanitizerL8theDepotE", "_ZN11__sanitizerL5depotE")
 TABLES = len(TABLE_SYMBOLS)
 
 
-def words(names: str) -> list[tuple[str, type[c_uint32]]]:
-    return [(name, c_uint32) for name in names.split()]
+def words(names: str, kind: type = c_uint32) -> list[tuple[str, Any]]:
+    return [(name, kind) for name in names.split()]
 
 
 class Setup(Structure):
     _fields_ = [
-        ("harness", c_uint64),
-        ("initialize", c_uint64),
+        *words("harness initialize", c_uint64),
         *((field, c_uint64) for field in RUNTIME_SYMBOLS),
-        *((field, c_uint64 * TABLES) for field in ("table_starts", "table_ends")),
+        *words("table_starts table_ends", c_uint64 * TABLES),
         *words("style deferred late_start background keep_stderr nice source_fd"),
-        ("input_path", c_char * 1024),
-        ("source_path", c_char * 1024),
+        *words("input_path source_path", c_char * 1024),
     ]
 
 

@@ -1,1 +1,1 @@
-"""The words of the product as plain data. Nothing here starts a process."""
+"""The plain data that all parts share. Nothing here starts a process."""

@@ -23,7 +23,7 @@ class Style(enum.IntEnum):
 
 
 class Driver(enum.Enum):
-    """Whose `main` the binary has."""
+    """The origin of the binary's `main`."""
 
     OWN = "own"
     LIBFUZZER = "libfuzzer"
@@ -65,7 +65,7 @@ class Build:
 
     @property
     def kind(self) -> str:
-        """The name that it gets, unless another build has that."""
+        """The build's default name, which it gets unless another build has it."""
         return self.runtime or next(iter(self.sanitizers), "plain")
 
     @property

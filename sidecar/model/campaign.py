@@ -15,7 +15,7 @@ class Campaign:
 
     @classmethod
     def at(cls, out: str | Path) -> "Campaign":
-        """Every spelling of one directory gives the same campaign, also before it exists."""
+        """Resolves `out`, so that all its spellings give one campaign, even before it exists."""
         return cls(Path(os.path.realpath(out)))
 
     @property

@@ -2,11 +2,11 @@
 
 
 class SetupError(Exception):
-    """Something that the user can put right. The message says what happened and what to do."""
+    """An error that the user can put right. The message says what happened and what to do."""
 
 
 class BuildError(SetupError):
-    """A build cannot be started or kept running."""
+    """A failure to start a build or to keep it running."""
 
     def __init__(self, cause: str, remedy: str = "") -> None:
         super().__init__(f"{cause} {remedy}".rstrip())
@@ -19,4 +19,4 @@ class BuildChanged(SetupError):
 
 
 class Cancelled(Exception):
-    """Work was given up because the daemon is stopping."""
+    """The end of work that was given up because the daemon is stopping."""

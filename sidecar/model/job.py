@@ -13,7 +13,7 @@ SLICE_SECONDS = 0.2  # of a job, and so about the longest that more urgent work 
 
 @dataclass(frozen=True)
 class Owed:
-    """Inputs of the owed log."""
+    """A range of inputs in the owed log."""
 
     ids: range
 

@@ -16,23 +16,13 @@ _ADDRESS = re.compile(r"(?:(?:\[(?P<six>[0-9a-fA-F:.]+)\]|(?P<host>[\w.-]*)):)?(
 _SHELL_OPERATORS = {"|", "||", "&&", ";", "&", "<", ">", ">>", "2>&1"}
 
 
-def _check_suppression(pattern: str) -> str:
-    scope, _, glob = pattern.partition(":")
-    if scope not in ("function", "file") or not glob:
-        raise ValueError("write function:GLOB or file:GLOB")
-    return pattern
+def _matching(pattern: str, advice: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(advice)
+        return text
 
-
-def _check_campaign(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", name):
-        raise ValueError("a name has up to 64 letters, digits, _, . and -")
-    return name
-
-
-def _check_aim(place: str) -> str:
-    if not re.fullmatch(r".+:[1-9]\d{0,8}", place):
-        raise ValueError("write FILE:LINE, as in parser.c:120")
-    return place
+    return AfterValidator(check)
 
 
 def _check_fuzzer_name(name: str) -> str:
@@ -51,7 +41,7 @@ def _check_address(given: object) -> str:
 
 
 def _split(given: object) -> object:
-    """A command may be one line, quoted as for a shell."""
+    """Splits a command that is given as one line, quoted as for a shell."""
     words = shlex.split(given) if isinstance(given, str) else given
     if isinstance(given, str) and not _SHELL_OPERATORS.isdisjoint(given.split()):
         bare = shlex.split(given, posix=False)
@@ -64,7 +54,7 @@ def _one_or_more(given: object) -> object:
     return (given,) if isinstance(given, str) else given
 
 
-def _refuse_truth(given: object) -> object:
+def _refuse_bool(given: object) -> object:
     if isinstance(given, bool):
         raise ValueError("it should be a number")
     return given
@@ -82,15 +72,18 @@ def _check_path(given: object) -> object:
     return _check_text(given)
 
 
-_Number = BeforeValidator(_refuse_truth)
+_Number = BeforeValidator(_refuse_bool)
 _List = BeforeValidator(_one_or_more)
 _Path = Annotated[Path, BeforeValidator(_check_path)]
 _Word = Annotated[str, BeforeValidator(_check_text)]
 _Words = Annotated[tuple[_Word, ...], BeforeValidator(_split)]
+_Aim = Annotated[_Word, _matching(r".+:[1-9]\d{0,8}", "write FILE:LINE, as in parser.c:120")]
+_Rule = Annotated[str, _matching(r"(?s)(function|file):.+", "write function:GLOB or file:GLOB")]
+_Name = _matching(r"[A-Za-z0-9_.-]{1,64}", "a name has up to 64 letters, digits, _, . and -")
 
 
 class Settings(BaseModel):
-    """A field's name is its key in a configuration file."""
+    """The settings, each named as its key in a configuration file."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
@@ -117,14 +110,14 @@ class Settings(BaseModel):
 
     trace: _Path | None = None
     taint: _Path | None = None
-    aim: Annotated[tuple[Annotated[_Word, AfterValidator(_check_aim)], ...], _List] = ()
+    aim: Annotated[tuple[_Aim, ...], _List] = ()
     prune: bool = True
     directed_cpu: Annotated[float, _Number] = Field(default=0.5, gt=0, le=1)
 
     broker: SecretStr | None = None
-    campaign: Annotated[str, AfterValidator(_check_campaign)] = "default"
+    campaign: Annotated[str, _Name] = "default"
 
-    suppress: Annotated[tuple[Annotated[str, AfterValidator(_check_suppression)], ...], _List] = ()
+    suppress: Annotated[tuple[_Rule, ...], _List] = ()
     max_backlog: Annotated[int, _Number] = Field(default=4096, ge=1)  # MiB
     metrics: Annotated[str, BeforeValidator(_check_address)] | None = None
     on_new_bug: _Words = ()
@@ -135,7 +128,7 @@ class Settings(BaseModel):
 
     @property
     def first_dial(self) -> str | None:
-        """SIDECAR_DIAL: what a new ring publishes until the daemon has found it."""
+        """The SIDECAR_DIAL value: what a new ring publishes until the daemon has found it."""
         return "record" if self.record else "all" if self.wants_every_execution else None
 
     @property
@@ -146,14 +139,14 @@ class Settings(BaseModel):
         return address["six"] or address["host"] or "127.0.0.1", int(address["port"])
 
     def with_secrets(self) -> dict[str, object]:
-        """For another process of ours. Every other dump hides them."""
+        """Dumps the settings for another process of ours. Every other dump hides the secrets."""
         return self.model_dump() | {"broker": self.broker and self.broker.get_secret_value()}
 
     def differs_from(self, other: "Settings") -> list[str]:
         return [key for key, value in self if value != getattr(other, key)]
 
     def suppresses(self, function: str | None, file: str | None) -> bool:
-        """A file pattern matches the whole path, or any tail of it that starts at a folder."""
+        """Tells whether a rule covers a place. A file may match by any tail from a folder on."""
         for pattern in self.suppress:
             scope, _, glob = pattern.partition(":")
             if scope == "function" and function and fnmatchcase(function, glob):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Spans:
-    """Sorted half-open ranges that do not touch. Batches end out of order, so there may be gaps."""
+    """A sorted set of half-open ranges that do not touch. Batches may finish out of order."""
 
     ranges: tuple[tuple[int, int], ...] = ()
 
@@ -24,7 +24,7 @@ class Spans:
         return Spans.of([*self.ranges, *((ids.start, ids.stop) for ids in more)])
 
     def first_gap(self, within: range) -> range:
-        """Empty, and at the end of `within`, if there is none."""
+        """Returns the first missing range, or else an empty one at the end of `within`."""
         start = within.start
         for low, high in self.ranges:
             if low > start:
@@ -33,7 +33,7 @@ class Spans:
         return range(min(start, within.stop), within.stop)
 
     def last_gap(self, within: range) -> range:
-        """Empty if there is none."""
+        """Returns the last missing range, or else an empty one."""
         stop = within.stop
         for low, high in reversed(self.ranges):
             if high < stop:

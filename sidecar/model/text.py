@@ -1,4 +1,4 @@
-"""Words for people, and the one place where foreign text is made safe to show."""
+"""Formats text for people, and is the one place where foreign text is made safe to show."""
 
 import re
 
@@ -7,7 +7,7 @@ _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff
 
 
 def printable(text: str, *, keep: str = "") -> str:
-    """Spell out each character that could steer a terminal or break a line, but for `keep`."""
+    """Escapes each character that could steer a terminal or break a line, but for `keep`."""
     return _UNSAFE.sub(lambda match: match[0] if match[0] in keep else ascii(match[0])[1:-1], text)
 
 

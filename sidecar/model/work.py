@@ -20,7 +20,7 @@ class Status(enum.IntEnum):
 
 
 class Lane(enum.IntEnum):
-    """Owed work, most urgent first."""
+    """The classes of owed work, most urgent first."""
 
     SAVED = 0
     RARE = 1
@@ -51,7 +51,7 @@ class Execution(NamedTuple):
 
 
 class Ending(enum.IntEnum):
-    """enum sc_ending in native/shim/protocol.h"""
+    """How a check ended; enum sc_ending in native/shim/protocol.h."""
 
     RETURNED = 0
     SIGNALLED = 1
