@@ -1,4 +1,4 @@
-"""The files, folders and recordings that a user names."""
+"""Reads the files, folders and recordings that a user names."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -12,15 +12,14 @@ from sidecar.model.work import Input
 
 
 def _walk(folder: Path) -> Iterator[Path]:
-    """Without hidden files, such as afl-fuzz's .state, or its note in crashes/."""
+    """Yields the files below a folder, but not hidden ones, or afl-fuzz's note in crashes/."""
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        is_note = entry.name == "README.txt" and folder.name.startswith("crashes")
         if entry.name.startswith("."):
             continue
         if entry.is_dir(follow_symlinks=False):
             yield from _walk(Path(entry.path))
-        elif entry.is_file() and not (
-            entry.name == "README.txt" and folder.name.startswith("crashes")
-        ):
+        elif entry.is_file() and not is_note:
             yield Path(entry.path)
 
 

@@ -42,12 +42,19 @@ class _Folder:
 
 
 def read_input(path: str | Path) -> bytes | None:
-    """None for anything but a regular file. Raises ValueError for one that is too large."""
+    """Reads a regular file, or else returns None. Raises ValueError if it is too large."""
     with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
         about = os.fstat(file.fileno())
         if about.st_size > MAX_INPUT_BYTES:
             raise ValueError(f"it is larger than {MAX_INPUT_BYTES >> 20} MiB")
         return file.readall()[:MAX_INPUT_BYTES] if stat.S_ISREG(about.st_mode) else None
+
+
+def _is_link(path: str) -> bool:
+    with contextlib.suppress(OSError):
+        about = os.lstat(path)
+        return about.st_nlink > 1 or stat.S_ISLNK(about.st_mode)
+    return False
 
 
 class Follower:
@@ -72,7 +79,7 @@ class Follower:
             self._inotify.close()
 
     def follow(self, corpora: Iterable[Path], artifact_prefix: str | None) -> None:
-        """libFuzzer's folders, which lie outside OUT."""
+        """Adds libFuzzer's folders, which lie outside OUT."""
         self._corpora.update(corpora)
         if artifact_prefix:
             self._artifact_prefixes.add(artifact_prefix)
@@ -89,23 +96,14 @@ class Follower:
                 continue
             for folder in self._by_watch.get(event.wd, ()):
                 path = f"{folder.path}/{event.name}"
-                if folder.takes(event.name) and self._is_whole(path, event.mask):
+                # A new file will be closed later. A link, as afl-fuzz makes for a seed, will not.
+                if folder.takes(event.name) and (not event.mask & flags.CREATE or _is_link(path)):
                     self._pending[path] = folder.source
         if thoroughly or time.monotonic() >= self._rescan_at:
             self._rescan()
 
-    @staticmethod
-    def _is_whole(path: str, mask: int) -> bool:
-        """A new file will be closed later. A new link, as afl-fuzz makes for a seed, will not."""
-        if not mask & flags.CREATE:
-            return True
-        with contextlib.suppress(OSError):
-            about = os.lstat(path)
-            return about.st_nlink > 1 or stat.S_ISLNK(about.st_mode)
-        return False
-
     def peek(self, count: int, max_bytes: int) -> tuple[int, list[Input]]:
-        """Read the first pending files. Returns how many to `drop` once the inputs are logged."""
+        """Reads the first pending files. Returns how many to `drop` once the inputs are logged."""
         inputs: list[Input] = []
         taken = 0
         for path, source in itertools.islice(self._pending.items(), count):
@@ -137,7 +135,7 @@ class Follower:
         return None
 
     def _wanted(self) -> Iterator[_Folder]:
-        """Queues come before crashes, so that a build first meets inputs that work."""
+        """Yields the folders, queues before crashes, so that a build first meets working inputs."""
         out = self._campaign.out
         self._watch(out)
         crashes: list[_Folder] = []

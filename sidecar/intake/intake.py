@@ -76,19 +76,16 @@ class Intake:
         self._epoch = epoch
 
     def _dial(self) -> drain.Dial:
-        level, everything = (
-            self.scheduler.spare_level,
-            self.scheduler.settings.wants_every_execution,
-        )
+        level, settings = self.scheduler.spare_level, self.scheduler.settings
         return drain.Dial(
-            max_rank=drain.EVERY_RANK if everything else level.max_rank,
+            max_rank=drain.EVERY_RANK if settings.wants_every_execution else level.max_rank,
             sample=min(int(level.sample * 2**32), 2**32 - 1),
             epoch=self._epoch,
             lossless=self._recorder is not None,
         )
 
     def step(self) -> float:
-        """Takes some in. Returns how full the fullest ring was, or 1 if more waits anywhere."""
+        """Takes in some inputs. Returns how full the fullest ring was, or 1 if more is waiting."""
         if self._waiting_bytes is not None and not self._has_room(self._waiting_bytes):
             return 0
         self.follower.poll()
@@ -119,12 +116,11 @@ class Intake:
         """
         was_waiting = self._waiting_bytes is not None
         reserve = disk.FOR_LOGGING * 5 // 4 if was_waiting else disk.FOR_LOGGING
-        has_room = disk.has_room(self._campaign.home, reserve, 2 * size)
+        home = self._campaign.home
+        has_room = disk.has_room(home, reserve, 2 * size)
         self._waiting_bytes = None if has_room else size
         if not has_room and not was_waiting:
-            log.warning(
-                f"the disk of {self._campaign.home} is nearly full; new work waits for room"
-            )
+            log.warning(f"the disk of {home} is nearly full; new work waits for room")
         elif has_room and was_waiting:
             log.info("the disk has room again")
         return has_room
@@ -162,9 +158,8 @@ class Intake:
                 else:
                     self._database.count("patterns", work.patterns)
                 for lane, inputs in work.owed.items():
-                    self.owed.append(
-                        lane, inputs, [keys.get(x.data) for x in inputs] if keys else ()
-                    )
+                    patterns = [keys.get(x.data) for x in inputs] if keys else ()
+                    self.owed.append(lane, inputs, patterns)
         if self._recorder:
             self._recorder.add(executions, ring.instance, ring.binary_id)
         ring.commit(None if scheduler.log_is_full else seen.table, buffer)

@@ -1,4 +1,4 @@
-"""A recording: every execution of a campaign, as a stream of msgpack maps. docs/ has the format."""
+"""Records every execution of a campaign as msgpack maps. docs/reference.md has the format."""
 
 import contextlib
 import fcntl
@@ -30,24 +30,20 @@ def _damaged(path: Path) -> SetupError:
     return SetupError(f"The recording {path} is damaged. It was left as it is; use another file.")
 
 
-def _check_header(header: object, path: Path) -> None:
-    version = header.get("version") if isinstance(header, dict) else None
-    if not isinstance(version, int):
-        raise _damaged(path)
-    if version > FORMAT_VERSION:
-        raise SetupError(
-            f"{path} is a recording of format {version}, and this release reads up to "
-            f"{FORMAT_VERSION}. Upgrade fuzz-sidecar."
-        )
-
-
 def _maps(path: Path) -> Iterator[tuple[dict[str, Any], int]]:
-    """The header, then each whole record, with the offset at which it ends."""
+    """Yields the header and then each whole record, with the offset at which it ends."""
     with path.open("rb") as file:
         unpacker = msgpack.Unpacker(file, max_buffer_size=64 << 20)
         try:
             header: dict[str, Any] = next(unpacker, {})
-            _check_header(header, path)
+            version = header.get("version") if isinstance(header, dict) else None
+            if not isinstance(version, int):
+                raise _damaged(path)
+            if version > FORMAT_VERSION:
+                raise SetupError(
+                    f"{path} is a recording of format {version}, and this release reads up to "
+                    f"{FORMAT_VERSION}. Upgrade fuzz-sidecar."
+                )
             yield header, unpacker.tell()
             for record in unpacker:
                 if not isinstance(record, dict) or not isinstance(record.get("input"), bytes):
@@ -58,7 +54,7 @@ def _maps(path: Path) -> Iterator[tuple[dict[str, Any], int]]:
 
 
 def read_records(path: Path) -> Iterator[dict[str, Any]]:
-    """A last record that a kill cut short is left out."""
+    """Yields the records, without a last one that a kill cut short."""
     return (record for record, _ in itertools.islice(_maps(path), 1, None))
 
 
@@ -67,40 +63,33 @@ def read_inputs(path: Path) -> Iterator[Input]:
         yield Input(record["input"], printable(f"{path}#{number}"))
 
 
-def _whole_length(path: Path) -> int:
-    if not path.stat().st_size:
-        return 0
-    if not is_recording(path):
-        raise SetupError(f"{path} exists and is not a recording. Give --record another file.")
-    return max(end for _, end in _maps(path))
-
-
 class Recorder:
-    """Goes on with an existing recording."""
+    """Starts a recording, or appends to an existing one."""
 
     def __init__(self, path: Path) -> None:
+        remedy = "Give --record another file."
         try:
             with contextlib.ExitStack() as undo:
                 # O_NONBLOCK, or a FIFO would hang the daemon here.
                 self._fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_NONBLOCK, 0o666)
                 undo.callback(self.close)
                 fcntl.flock(self._fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                self._length = _whole_length(path)
+                self._length = 0
+                if path.stat().st_size:
+                    if not is_recording(path):
+                        raise SetupError(f"{path} exists and is not a recording. {remedy}")
+                    self._length = max(end for _, end in _maps(path))
                 os.ftruncate(self._fd, self._length)
                 if not self._length:
                     self._write(_HEADER)
                 undo.pop_all()
         except BlockingIOError as error:
-            raise SetupError(
-                f"Another campaign is recording to {path}. Give --record another file."
-            ) from error
+            raise SetupError(f"Another campaign is recording to {path}. {remedy}") from error
         except OSError as error:
-            raise SetupError(
-                f"Cannot record to {path}: {error.strerror}. Give --record another file."
-            ) from error
+            raise SetupError(f"Cannot record to {path}: {error.strerror}. {remedy}") from error
 
     def _write(self, data: bytes) -> None:
-        """All or nothing."""
+        """Appends all of `data` or nothing."""
         try:
             written = 0
             while written < len(data):
@@ -113,17 +102,16 @@ class Recorder:
     def add(self, executions: Sequence[Execution], fuzzer: str, binary_id: int) -> None:
         packer = msgpack.Packer(autoreset=False)
         for execution in executions:
-            packer.pack(
-                {
-                    "fuzzer": fuzzer,
-                    "binary": binary_id,
-                    "pattern": execution.pattern,
-                    "rank": execution.rank,
-                    "status": _STATUS_NAMES[execution.status],
-                    "bitmap": execution.bitmap,
-                    "input": execution.input,
-                }
-            )
+            record = {
+                "fuzzer": fuzzer,
+                "binary": binary_id,
+                "pattern": execution.pattern,
+                "rank": execution.rank,
+                "status": _STATUS_NAMES[execution.status],
+                "bitmap": execution.bitmap,
+                "input": execution.input,
+            }
+            packer.pack(record)
         self._write(packer.bytes())
 
     def close(self) -> None:

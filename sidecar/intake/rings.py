@@ -62,13 +62,13 @@ class Ring:
         self.pattern = drain.MODES[origin.mode % len(drain.MODES)]
 
     def visit(self, dial: drain.Dial) -> int:
-        """Set the dial. Returns the bytes that wait."""
+        """Sets the dial. Returns how many bytes are waiting."""
         waiting = -1 if self.damaged else drain.library().sc_drain_visit(self._reader, dial)
         self.damaged = waiting < 0
         return max(waiting, 0)
 
     def peek(self, seen: drain.Seen, edge_hits: int, max_rank: int, buffer: Buffer) -> bool:
-        """Returns whether there was a record to read."""
+        """Copies the next records into `buffer`. Returns whether there were any."""
         sound = drain.library().sc_drain_peek(self._reader, seen, edge_hits, max_rank, buffer.batch)
         self.damaged = not sound
         return bool(buffer.batch.records)
@@ -81,7 +81,7 @@ class Ring:
         return int(self._reader.tail)
 
     def tally(self) -> TapRecord:
-        """As of the last visit."""
+        """Returns the ring's totals as of the last visit."""
         tally = self._reader.tally
         return TapRecord(
             ring=f"{self._reader.id:016x}",
@@ -132,7 +132,7 @@ class Rings:
         return iter(list(self._open.values()))
 
     def discover(self, *, tidy: bool = False) -> None:
-        """With `tidy`, what a killed producer left half made is removed at once."""
+        """Opens new rings. With `tidy`, what a killed producer left half made goes at once."""
         self.foreign = set()
         half_made, self._half_made_since = self._half_made_since, {}
         with os.scandir(SHM_FOLDER) as entries:
@@ -171,15 +171,13 @@ class Rings:
         os.close(fd)
 
     def retire(self, dial: drain.Dial, *, linger: bool = True) -> list[TapRecord]:
-        """Close the rings that are damaged, or unlocked and drained. Returns their last tallies."""
+        """Closes the rings that are damaged, or unlocked and drained. Returns their tallies."""
         now, tallies = time.monotonic(), []
         for inode, ring in list(self._open.items()):
             with _try_lock(ring.fd) as abandoned:
                 ring.abandoned_at = (ring.abandoned_at or now) if abandoned else None
-                due = abandoned and (
-                    not linger or now - (ring.abandoned_at or now) > _LINGER_SECONDS
-                )
-                if not ring.damaged and (not due or ring.visit(dial)):
+                lingers = linger and now - (ring.abandoned_at or now) <= _LINGER_SECONDS
+                if not ring.damaged and (not abandoned or lingers or ring.visit(dial)):
                     continue
                 if ring.damaged:
                     log.warning("damaged ring removed; its tap will make another", ring=ring.name)

@@ -22,9 +22,10 @@ log = structlog.get_logger()
 
 
 def _map(path: Path, slots: int | None) -> mmap.mmap:
-    """With `slots`, the file is made anew. Its blocks are reserved, or a full disk were SIGBUS."""
+    """Maps the file, made anew if `slots` is given."""
     fd = os.open(path, os.O_RDWR | (os.O_CREAT | os.O_TRUNC if slots else 0), 0o666)
     try:
+        # Without reserved blocks, a full disk would mean SIGBUS.
         os.posix_fallocate(fd, 0, slots * _SLOT_BYTES if slots else os.fstat(fd).st_size)
         return mmap.mmap(fd, 0)
     finally:
@@ -53,7 +54,7 @@ class SeenPatterns:
         self._memory.close()
 
     def edge_hits(self, binary_id: int) -> int:
-        """The address of the counters that tell a binary's rare edges. They start at 0 each run."""
+        """Returns the address of a binary's counters for rare edges. Each daemon starts at 0."""
         if binary_id not in self._edge_hits:
             self._edge_hits[binary_id] = mmap.mmap(-1, drain.MAX_EDGES, mmap.MAP_PRIVATE)
         return drain.address_of(self._edge_hits[binary_id])
@@ -68,7 +69,7 @@ class SeenPatterns:
         self._edge_hits.clear()
 
     def make_room(self) -> None:
-        """For one more batch."""
+        """Grows the table if one more batch would crowd it."""
         crowded = self.table.used + drain.BATCH_ENTRIES > self.table.size * 3 // 4
         if crowded and self.table.size < MAX_SLOTS:
             self._replace(self.table.size * 2, keep=True)

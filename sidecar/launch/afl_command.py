@@ -20,7 +20,7 @@ class AflCommand:
 
     @classmethod
     def parse(cls, words: Sequence[str]) -> "AflCommand":
-        """As getopt would. What is wrong with the options is left for afl-fuzz to say."""
+        """Parses as getopt would, and leaves it to afl-fuzz to refuse bad options."""
         options: list[tuple[str, str | None]] = []
         rest = list(words[1:])
         while rest and rest[0].startswith("-") and rest[0] != "-":
@@ -43,10 +43,8 @@ class AflCommand:
         return cls(words[0], tuple(options), tuple(rest))
 
     def words(self) -> list[str]:
-        options = [
-            w for letter, value in self.options for w in (f"-{letter}", value) if w is not None
-        ]
-        return [self.program, *options, "--", *self.target]
+        options = (word for letter, value in self.options for word in (f"-{letter}", value))
+        return [self.program, *(word for word in options if word is not None), "--", *self.target]
 
     def values(self, letter: str) -> list[str]:
         return [value for each, value in self.options if each == letter and value is not None]
@@ -61,7 +59,7 @@ class AflCommand:
         return replace(self, options=tuple(o for o in self.options if o[0][0] not in letters))
 
     def setting(self, letter: str, value: str) -> "AflCommand":
-        """Change an option in its place, or add it."""
+        """Returns the command with an option changed in its place, or added."""
         options = self.options if self.has(letter) else (*self.options, (letter, value))
         return replace(self, options=tuple((o, value if o == letter else v) for o, v in options))
 
@@ -71,14 +69,13 @@ class AflCommand:
 
     @property
     def uses_mopt(self) -> bool:
-        """`-L -1` runs MOpt beside the usual stages, and puts up with a custom mutator."""
+        """Whether MOpt replaces the usual stages. `-L -1` adds it, and allows a custom mutator."""
         spelled = (letter + (value or "") for letter, value in self.options)
         return any(word.startswith("L") and word != "L-1" for word in spelled)
 
-    def as_target(self, directory: Path) -> Target:
-        """`directory` is the fuzzer's working directory."""
+    def as_target(self, cwd: Path) -> Target:
         extension = self.value("e")
         name = f"input.{os.path.basename(extension)}" if extension else "input"
         return target_from(
-            self.target[1:], directory, plain=self.target[0], file=self.value("f"), input_name=name
+            self.target[1:], cwd, plain=self.target[0], file=self.value("f"), input_name=name
         )

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from sidecar.bindings.drain import MODES
 from sidecar.bindings.files import TAP, installed_file
 from sidecar.launch.afl_command import AflCommand
 from sidecar.launch.instances import is_reserved
@@ -15,7 +16,6 @@ from sidecar.model.campaign import Campaign
 from sidecar.model.errors import SetupError
 
 _MUTATORS = "AFL_CUSTOM_MUTATOR_LIBRARY"
-_PATTERN_MODES = ("simplify_trace", "unique_trace", "coverage_increase")
 _MOPT_REFUSAL = b"MOpt and custom mutator are mutually exclusive"  # 5.02c has no such rule
 _INTERPRETER = re.compile(r"(ba|da|z)?sh|python[\d.]*|make|perl|env|timeout|nice|taskset")
 
@@ -35,7 +35,7 @@ class Launch:
 def tap_variables(
     campaign: Campaign, environment: Mapping[str, str], *, needs_mutator: bool, dial: str | None
 ) -> dict[str, str]:
-    """What to set so that fuzzers publish to `campaign`."""
+    """Returns the variables that make fuzzers publish to `campaign`."""
     tap = installed_file(TAP)
     variables = {"SIDECAR_CAMPAIGN": campaign.id, "SIDECAR_TAP": tap}
     if needs_mutator:
@@ -92,17 +92,14 @@ def plan(words: Sequence[str], out: Path | None, environment: Mapping[str, str])
             "-- afl-fuzz -i seeds -o out -- ./target @@"
         )
     _require_program(words[0], "fuzzer")
-    if (mode := environment.get("AFL_SAN_ABSTRACTION")) and mode not in _PATTERN_MODES:
-        raise SetupError(
-            f"AFL_SAN_ABSTRACTION is {mode}. Set it to one of {', '.join(_PATTERN_MODES)}."
-        )
+    if (mode := environment.get("AFL_SAN_ABSTRACTION")) and mode not in MODES:
+        raise SetupError(f"AFL_SAN_ABSTRACTION is {mode}. Set it to one of {', '.join(MODES)}.")
     # The fuzzer may stand behind a launcher, such as taskset or timeout.
     for index, word in enumerate(words):
         content = _content(word)
-        is_elf = content.startswith(b"\x7fELF")
         if _is_afl_fuzz(words[index:], content):
             return _plan_afl(words[:index], words[index:], out, content)
-        if is_elf and b"ERROR: libFuzzer: " in content:
+        if content.startswith(b"\x7fELF") and b"ERROR: libFuzzer: " in content:
             return _plan_libfuzzer(words[:index], words[index:], out, b"SIDECAR_TAP" in content)
     is_script = _content(words[0]).startswith(b"#!") or _INTERPRETER.fullmatch(Path(words[0]).name)
     if not is_script:
@@ -118,7 +115,7 @@ def plan(words: Sequence[str], out: Path | None, environment: Mapping[str, str])
 
 
 def _is_afl_fuzz(words: Sequence[str], content: bytes) -> bool:
-    """A script named after it may be a wrapper, or may start fuzzers with options of its own."""
+    """Recognises afl-fuzz or a wrapper. A script of that name may instead bring its own options."""
     if content.startswith(b"\x7fELF"):
         return b"AFL_AUTORESUME" in content and b"fuzzer_stats" in content
     named = bool(content) and os.path.basename(words[0]).startswith("afl-fuzz")
@@ -133,27 +130,6 @@ def _plan_afl(
     command = AflCommand.parse(words)
     if out and not command.value("o"):
         command = command.setting("o", str(out))
-    _check_afl(command, out)
-    if command.uses_mopt and not patched and _MOPT_REFUSAL in content:
-        raise SetupError(
-            "This afl-fuzz refuses MOpt (-L) together with a custom mutator, which our tap is. "
-            "Use `-L -1`, which runs MOpt beside the usual stages, or an afl-fuzz built after "
-            "`sidecar patch`."
-        )
-    warnings = []
-    if command.has("n"):
-        warnings.append("With -n there is no coverage map, so only saved inputs are checked.")
-    return Launch(
-        words=[*launcher, *command.without("w").words()],
-        out=Path(command.value("o") or ""),
-        target=command.as_target(Path.cwd()),
-        builds=command.values("w"),
-        needs_mutator=not patched,
-        warnings=warnings,
-    )
-
-
-def _check_afl(command: AflCommand, out: Path | None) -> None:
     seeds, their_out = command.value("i"), command.value("o")
     if not their_out or not seeds:
         flag = "-i SEEDS" if their_out else "-o OUT"
@@ -174,6 +150,23 @@ def _check_afl(command: AflCommand, out: Path | None) -> None:
             f"The instance name {command.instance} is one of ours. "
             "Choose one that does not begin with `sidecar`."
         )
+    if command.uses_mopt and not patched and _MOPT_REFUSAL in content:
+        raise SetupError(
+            "This afl-fuzz refuses MOpt (-L) together with a custom mutator, which our tap is. "
+            "Use `-L -1`, which runs MOpt beside the usual stages, or an afl-fuzz built after "
+            "`sidecar patch`."
+        )
+    warnings = []
+    if command.has("n"):
+        warnings.append("With -n there is no coverage map, so only saved inputs are checked.")
+    return Launch(
+        words=[*launcher, *command.without("w").words()],
+        out=Path(command.value("o") or ""),
+        target=command.as_target(Path.cwd()),
+        builds=command.values("w"),
+        needs_mutator=not patched,
+        warnings=warnings,
+    )
 
 
 def _plan_libfuzzer(

@@ -7,7 +7,7 @@ import contextlib
 import itertools
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sidecar.launch.afl_command import AflCommand
@@ -40,32 +40,22 @@ def _read(path: Path) -> str:
         return ""
 
 
-def _lock_holders(path: Path) -> list[str]:
-    """By inode alone, since some file systems give another device here than to stat."""
-    try:
-        inode = path.stat().st_ino
-    except OSError:
-        return []
-    return re.findall(rf"^\d+: FLOCK .* (\d+) \w+:\w+:{inode} ", _read(Path("/proc/locks")), re.M)
-
-
 def _is_fuzzer(pid: str) -> bool:
-    """A pid may have been given to another program since."""
+    """Tells whether a pid is still a fuzzer's, since pids are reused."""
     return pid.isdecimal() and "\0-o" in _read(Path("/proc", pid, "cmdline"))
 
 
 def _places_with(out: Path, spelled: str) -> list[Path]:
-    """Working directories from which `spelled` may have meant `out`."""
+    """Returns the working directories from which `spelled` may have meant `out`."""
     if os.path.isabs(spelled):
         return list(out.parents)
-    ups = Path(os.path.normpath(spelled)).parts.count("..")
-    downs = len(Path(os.path.normpath(spelled)).parts) - ups
-    below: list[Path] = []
+    parts = Path(os.path.normpath(spelled)).parts
+    places = [out, *out.parents]
     with contextlib.suppress(OSError, IndexError):
-        if ups:
-            found = (out, *out.parents)[downs].glob("/".join("*" * ups))
-            below = sorted(itertools.islice(found, _MOST_PLACES))
-    return [out, *out.parents, *below]
+        if ups := parts.count(".."):
+            below = places[len(parts) - ups].glob("/".join("*" * ups))
+            places += sorted(itertools.islice(below, _MOST_PLACES))
+    return places
 
 
 @dataclass(frozen=True)
@@ -79,12 +69,17 @@ class Instance:
         stats = dict(re.findall(r"^(\w+) *: (.*)$", _read(path / "fuzzer_stats"), re.MULTILINE))
         pid: str | None = stats.get("fuzzer_pid", "")
         if not _is_fuzzer(pid or ""):  # fuzzer_stats is written only after the dry run
-            pid = next(filter(_is_fuzzer, _lock_holders(path)), None)
+            holders = []
+            with contextlib.suppress(OSError):
+                # By inode alone, since some file systems give another device here than to stat.
+                lock = rf"(?m)^\d+: FLOCK .* (\d+) \w+:\w+:{path.stat().st_ino} "
+                holders = re.findall(lock, _read(Path("/proc/locks")))
+            pid = next(filter(_is_fuzzer, holders), None)
         return cls(path, stats, int(pid) if pid else None)
 
     @property
     def is_fuzzing(self) -> bool:
-        """Running and past its dry run, so all its files are of this start."""
+        """Whether it is running and past its dry run, so that all its files are of this start."""
         return self.pid is not None and self.number("fuzzer_pid") == self.pid
 
     @property
@@ -99,14 +94,14 @@ class Instance:
         return float(match[0]) if match else None
 
     def has_tap(self, campaign: Campaign) -> bool:
-        """For one that is running. A tap has no ring before the first execution."""
+        """Tells whether a running instance is tapped, even before its first run makes a ring."""
         if campaign.ring_prefix in _read(Path(f"/proc/{self.pid}/maps")):
             return True
         variables = _read(Path(f"/proc/{self.pid}/environ")).split("\0")
         return not self.is_fuzzing and f"SIDECAR_CAMPAIGN={campaign.id}" in variables
 
     def environment(self) -> dict[str, str]:
-        """The AFL_ variables that it was started with."""
+        """Returns the AFL_ variables that it was started with."""
         head = _read(self.path / "fuzzer_setup").partition("# command line:")[0]
         return dict(re.findall(r"^(AFL_\w+)=(.*)$", head, re.MULTILINE))
 
@@ -117,14 +112,12 @@ class Instance:
             return None
         line = _read(self.path / "fuzzer_setup").partition("# command line:\n")[2]
         quoted = re.findall(r"""'((?:[^']|'"'"')*)'(?: |$)""", line.removesuffix("\n"))
-        command = AflCommand.parse(
-            [word.replace("'\"'\"'", "'") for word in quoted] or ["afl-fuzz"]
-        )
-        return AflCommand(command.program, command.options, tuple(target.split("\n")))
+        words = [word.replace("'\"'\"'", "'") for word in quoted] or ["afl-fuzz"]
+        return replace(AflCommand.parse(words), target=tuple(target.split("\n")))
 
     def directory(self, command: AflCommand, known: Target | None) -> Path:
-        """Where it was started. afl-fuzz does not write that down, so for one that has ended it is
-        the place where most of its relative paths lead somewhere. `known`'s wins a tie."""
+        """Finds where it was started. afl-fuzz does not record that, so for one that has ended it
+        is the place where most of its relative paths exist. `known`'s wins a tie."""
         if self.pid:
             with contextlib.suppress(OSError):
                 return Path(os.readlink(f"/proc/{self.pid}/cwd"))
@@ -138,8 +131,7 @@ class Instance:
             return leads_here, sum(os.path.exists(place / path) for path in paths if path)
 
         remembered = [Path(known.directory)] if known and known.directory else []
-        near = _places_with(out, spelled)
-        return max((*remembered, Path.cwd(), *near), key=fit)
+        return max((*remembered, Path.cwd(), *_places_with(out, spelled)), key=fit)
 
 
 def instances(campaign: Campaign) -> list[Instance]:
@@ -148,7 +140,7 @@ def instances(campaign: Campaign) -> list[Instance]:
 
 
 def campaign_target(campaign: Campaign, known: Target | None) -> Target | None:
-    """From a running instance if there is one, else from the one that was started last."""
+    """Returns the target of a running instance, else of the one that was started last."""
     for instance in sorted(instances(campaign), key=lambda each: (not each.pid, -each.started_ns)):
         if command := instance.command():
             return command.as_target(instance.directory(command, known))

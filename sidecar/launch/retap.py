@@ -1,4 +1,4 @@
-"""A running afl-fuzz cannot be tapped. These are the commands that start a tapped one like it."""
+"""Makes the commands that start a tapped afl-fuzz like a running one, which cannot be tapped."""
 
 import itertools
 import os
@@ -53,7 +53,7 @@ def tapped_commands(
 
 
 def _own_command() -> list[str]:
-    """How to call this installation from any directory."""
+    """Returns the words that call this installation from any directory."""
     script = os.path.join(sysconfig.get_path("scripts"), "sidecar")
     on_path = shutil.which("sidecar")
     if not os.path.isfile(script):

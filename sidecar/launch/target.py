@@ -17,10 +17,14 @@ def target_from(
     file: str | None = None,
     input_name: str = "input",
 ) -> Target:
-    """`file` is afl-fuzz's -f. That file is the fuzzer's, so a check gets one of the same name."""
+    """Makes a Target. `file` is afl-fuzz's -f, and a check gets its own file of that name."""
     implicit = False
     if file:
-        args = [_with_mark(word, file, directory) for word in args]
+        path = os.path.normpath(directory / file)
+        args = [
+            flag + (INPUT_MARK if value and os.path.normpath(directory / value) == path else value)
+            for flag, value in map(_split, args)
+        ]
         implicit = not any(INPUT_MARK in word for word in args)
         input_name = os.path.relpath(directory / file, directory) if implicit else Path(file).name
         if implicit and (os.path.isabs(file) or input_name.startswith("..")):
@@ -44,15 +48,9 @@ def _split(word: str) -> tuple[str, str]:
     return (option + equals, value) if word.startswith("-") else ("", word)
 
 
-def _with_mark(word: str, file: str, directory: Path) -> str:
-    option, value = _split(word)
-    same = value and os.path.normpath(directory / value) == os.path.normpath(directory / file)
-    return option + INPUT_MARK if same else word
-
-
 def _anchored(word: str, directory: Path) -> str:
-    """An argument that names a file is made absolute. A bare word that happens to be a folder's
-    name, or `.`, is more likely a subcommand or a filter."""
+    """Makes an argument that names a file absolute. A bare word that happens to be a folder's name,
+    or `.`, is more likely a subcommand or a filter."""
     option, value = _split(word)
     if not value or INPUT_MARK in word or os.path.isabs(value):
         return word

@@ -1,15 +1,14 @@
 """Everything that a report shows, read from the store at one moment."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from sidecar.model.campaign import Campaign
 from sidecar.model.crash import Bug, Evidence
 from sidecar.store.catalog import Catalog, KeptStall
 from sidecar.store.database import Database
-from sidecar.store.facts import STARTED
+from sidecar.store.facts import STARTED, Json
 from sidecar.store.progress import Progress
 
 _ROW_BYTES = 16
@@ -24,7 +23,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class ReportData:
-    status: Mapping[str, Any]  # as `status --json` has it
+    status: Json  # as `status --json` has it
     entries: Sequence[Entry]
     whole: bool  # of the campaign, and not of some bugs
     stalls: Sequence[KeptStall]
@@ -34,31 +33,16 @@ class ReportData:
 
 
 def collect(
-    database: Database,
-    campaign: Campaign,
-    bugs: Sequence[Bug],
-    status: Mapping[str, Any],
-    *,
-    whole: bool,
+    database: Database, campaign: Campaign, bugs: Sequence[Bug], status: Json, *, whole: bool
 ) -> ReportData:
     catalog, now = Catalog(database, campaign), time.time()
-    entries = [
-        Entry(
-            bug,
-            [(evidence, catalog.contents(bug, evidence).report) for evidence in bug.evidence],
-            catalog.inputs(bug)[1],
-        )
-        for bug in bugs
-    ]
-    return ReportData(
-        status=status,
-        entries=entries,
-        whole=whole,
-        stalls=catalog.stalls() if whole else (),
-        patterns=[(when, patterns) for when, _, patterns, _ in Progress(database).timeline()],
-        started=database.fact(STARTED) or now,
-        made=now,
-    )
+    entries = []
+    for bug in bugs:
+        reports = [(each, catalog.contents(bug, each).report) for each in bug.evidence]
+        entries.append(Entry(bug, reports, catalog.inputs(bug)[1]))
+    stalls = catalog.stalls() if whole else ()
+    patterns = [(when, count) for when, _, count, _ in Progress(database).timeline()]
+    return ReportData(status, entries, whole, stalls, patterns, database.fact(STARTED) or now, now)
 
 
 def hex_rows(data: bytes, limit: int) -> Iterator[str]:

@@ -6,15 +6,15 @@ import shlex
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
 from sidecar.model.build import INPUT_MARK
 from sidecar.model.crash import Bug, Evidence
 from sidecar.model.text import counted, printable
+from sidecar.store.facts import Json
 
 
 def shell_word(word: str) -> str:
-    """Quoted for bash, and printable."""
+    """Quotes a word for bash, in printable characters."""
     if printable(word) == word:
         return shlex.quote(word)
     escaped = re.sub(rb"[^\w ./:,=+-]", lambda byte: b"\\x%02x" % byte[0][0], os.fsencode(word))
@@ -27,7 +27,7 @@ def shell_line(words: Sequence[str], environment: Mapping[str, str] | None = Non
 
 
 def arguments_line(evidence: Evidence, input_path: Path | None = None) -> str:
-    """What follows the program's name in a shell, to give it the input."""
+    """Returns what follows the program's name in a shell to give it the input."""
     path, arguments = str(input_path or evidence.input), evidence.command[1:]
     words = [shell_word(word.replace(INPUT_MARK, path)) for word in arguments]
     by_name = any(INPUT_MARK in word for word in arguments)
@@ -35,14 +35,12 @@ def arguments_line(evidence: Evidence, input_path: Path | None = None) -> str:
 
 
 def reproduce_command(evidence: Evidence, input_path: Path | None = None) -> str:
-    """Shows the fault without fuzz-sidecar."""
-    program = shell_line(evidence.command[:1], evidence.options)
-    line = f"{program} {arguments_line(evidence, input_path)}"
+    """Returns a shell line that shows the fault without fuzz-sidecar."""
+    path = input_path or evidence.input
+    line = f"{shell_line(evidence.command[:1], evidence.options)} {arguments_line(evidence, path)}"
     if not evidence.input_file:
         return line
-    copy = shell_line(
-        ["install", "-D", "--", str(input_path or evidence.input), evidence.input_file]
-    )
+    copy = shell_line(["install", "-D", "--", str(path), evidence.input_file])
     return f'(cd "$(mktemp -d)" && {copy} && {line})'
 
 
@@ -50,7 +48,7 @@ def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def bug_json(bug: Bug) -> dict[str, Any]:
+def bug_json(bug: Bug) -> Json:
     lead = bug.lead
     return {
         "id": bug.id,
@@ -83,7 +81,7 @@ def bug_json(bug: Bug) -> dict[str, Any]:
 
 
 def facts(bug: Bug, evidence: Evidence) -> list[tuple[str, str]]:
-    """Labelled lines on what is wrong."""
+    """Returns labelled lines on what is wrong."""
     lines = [
         ("What", evidence.summary),
         ("Where", ":".join(str(part) for part in (bug.file, bug.line) if part) or "unknown"),
@@ -96,7 +94,7 @@ def facts(bug: Bug, evidence: Evidence) -> list[tuple[str, str]]:
 
 
 def circumstances(bug: Bug, evidence: Evidence) -> list[tuple[str, str]]:
-    """Labelled lines on how it was found, and how to see it again."""
+    """Returns labelled lines on how a bug was found, and how to see it again."""
     plain = {True: "crashes too", False: "does not crash", None: "was not run"}[bug.plain_crashes]
     return [
         ("Found", f"{timestamp(bug.found_at)} from {bug.found_by}"),
@@ -114,13 +112,10 @@ def labelled(lines: Sequence[tuple[str, str]]) -> str:
 def report_text(bug: Bug, evidence: Evidence, report: str) -> str:
     place = f" in {bug.function}" if bug.function else ""
     head = printable(f"Bug {bug.id}: {evidence.kind}{place} ({evidence.build} build)")
-    return "\n\n".join(
-        (head, labelled(facts(bug, evidence) + circumstances(bug, evidence)), report)
-    )
+    return f"{head}\n\n{labelled(facts(bug, evidence) + circumstances(bug, evidence))}\n\n{report}"
 
 
-def directed_summary(directed: dict[str, Any]) -> str:
-    """Of that part of the status."""
+def directed_summary(directed: Json) -> str:
     return (
         f"Directed: {directed['reached']:,} of {counted(directed['targets'], 'target')} reached, "
         f"{counted(directed['executions'], 'execution')}, {counted(directed['finds'], 'find')}."

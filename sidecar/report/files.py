@@ -1,6 +1,7 @@
 """Writes files so that no reader, and no kill, ever meets half of one."""
 
 import os
+import re
 import tempfile
 from pathlib import Path
 
@@ -8,14 +9,12 @@ from sidecar.model.errors import SetupError
 
 
 def _umask() -> int:
-    for line in Path("/proc/self/status").read_text(errors="replace").splitlines():
-        if line.startswith("Umask:"):
-            return int(line.split()[1], 8)
-    return 0o022
+    line = re.search(rb"(?m)^Umask:\s+(\d+)", Path("/proc/self/status").read_bytes())
+    return int(line[1], 8) if line else 0o022
 
 
 def write_whole(path: Path, content: bytes | str, *, via: Path | None = None) -> None:
-    """`via` is a folder on the same file system for the unfinished file, if not `path`'s own."""
+    """Writes by rename. The unfinished file lies beside `path`, or in `via` on its file system."""
     fd, unfinished = tempfile.mkstemp(dir=via or path.parent, prefix=".sidecar-")
     try:
         with open(fd, "wb") as file:
@@ -28,7 +27,7 @@ def write_whole(path: Path, content: bytes | str, *, via: Path | None = None) ->
 
 
 def write_for_user(path: Path, content: bytes) -> None:
-    """To a file that the user named, which may be a link, a pipe or a device."""
+    """Writes to a file that the user named, which may be a link, a pipe or a device."""
     try:
         if path.exists() and not path.is_file():
             path.write_bytes(content)
@@ -52,7 +51,7 @@ class TreeWriter:
             (path, *path.parents)[depth].mkdir(exist_ok=True)
 
     def file(self, path: Path, content: bytes | str) -> None:
-        """A file that already has the content keeps its time, which tools go by."""
+        """Writes a file. One that already has the content keeps its time, which tools go by."""
         content = os.fsencode(content)
         if path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content:
             return

@@ -2,7 +2,6 @@
 
 import base64
 from collections.abc import Sequence
-from dataclasses import dataclass
 from importlib import resources
 
 import jinja2
@@ -17,34 +16,25 @@ _HEX_BYTES = 1024
 _EMBEDDED_BYTES = 1 << 20
 
 
-@dataclass(frozen=True)
-class _Chart:
-    title: str
-    top: int
-    line: str  # SVG points
-
-
 def _chart(
     title: str, points: Sequence[tuple[float, int]], start: float, end: float, *, steps: bool
-) -> _Chart:
+) -> dict[str, object]:
     top = max((value for _, value in points), default=0)
     corners = [(start, 0)]
     for when, value in points:
         corners += [(when, corners[-1][1]), (when, value)][not steps :]
     corners.append((end, corners[-1][1]))
     across, up = _WIDTH / (end - start), _HEIGHT / max(top, 1)
-    line = " ".join(
+    line = " ".join(  # SVG points
         f"{max(when - start, 0) * across:.1f},{_HEIGHT - value * up:.1f}" for when, value in corners
     )
-    return _Chart(title, top, line)
+    return {"title": title, "top": top, "line": line}
 
 
 def _as_text(value: object) -> object:
-    return (
-        printable_lines(value)
-        if isinstance(value, str) and not isinstance(value, Markup)
-        else value
-    )
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return printable_lines(value)
+    return value
 
 
 def _download(data: bytes) -> str | None:

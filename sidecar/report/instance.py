@@ -37,11 +37,8 @@ class BuildInstances:
         self._database, self._campaign, self._files = database, campaign, files
 
     def write_setup(self, build: BuildRecord) -> None:
-        folder, files, line = (
-            self._campaign.instance(build.name),
-            self._files,
-            shell_line(build.command),
-        )
+        folder, files = self._campaign.instance(build.name), self._files
+        line = shell_line(build.command)
         files.folder(folder / "crashes")
         files.folder(folder / "hangs")
         files.file(folder / "cmdline", "".join(f"{word}\n" for word in build.command))
@@ -53,7 +50,7 @@ class BuildInstances:
             started=database.fact(STARTED),
             saved_inputs=len(held[Lane.SAVED]),
             backlog=build.backlog(held),
-            crashes=database.counters().get(f"crashes.{build.name}", 0),
+            crashes=database.counters()[f"crashes.{build.name}"],
             hangs=Catalog(database, self._campaign).stalls_kept(build.name),
             rate=rate,
         )

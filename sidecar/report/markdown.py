@@ -25,32 +25,12 @@ def _span(text: str) -> str:
 
 
 def _cell(text: str) -> str:
-    """A table is split at bars before its code spans are read, and no escape is safe everywhere."""
+    """Makes a table cell. Bars split a table even in code spans, and no escape works everywhere."""
     return _span(text.replace("|", "¦"))
 
 
 def _fence(text: str, language: str = "text") -> str:
     return f"{_ticks(text, 3)}{language}\n{printable_lines(text).rstrip()}\n{_ticks(text, 3)}"
-
-
-def _overview(report: ReportData) -> Iterator[str]:
-    status = report.status
-    yield f"# Bugs in {_span(status['out'])}"
-    yield (
-        f"{counted(status['executions'], 'execution')}, {counted(status['patterns'], 'pattern')}, "
-        f"{status['checked']:,} checked, {counted(status['bugs'], 'bug')}."
-    )
-    if status["directed"]:
-        yield directed_summary(status["directed"])
-    rows = [
-        f"| {bug.id} | {bug.state} | {bug.lead.severity} | {_cell(bug.title)} "
-        f"| {_cell(bug.place or '?')} | {bug.count:,} |"
-        for bug in (entry.bug for entry in report.entries)
-    ]
-    if rows:
-        yield "\n".join(
-            ("| Id | State | Severity | What | Where | Crashes |", "|---" * 6 + "|", *rows)
-        )
 
 
 def _section(entry: Entry) -> Iterator[str]:
@@ -69,11 +49,27 @@ def _section(entry: Entry) -> Iterator[str]:
 
 
 def render(report: ReportData) -> str:
-    blocks = list(_overview(report)) if report.whole else []
+    status, blocks = report.status, []
+    if report.whole:
+        blocks += [
+            f"# Bugs in {_span(status['out'])}",
+            f"{counted(status['executions'], 'execution')}, "
+            f"{counted(status['patterns'], 'pattern')}, "
+            f"{status['checked']:,} checked, {counted(status['bugs'], 'bug')}.",
+        ]
+        if status["directed"]:
+            blocks.append(directed_summary(status["directed"]))
+        rows = [
+            f"| {bug.id} | {bug.state} | {bug.lead.severity} | {_cell(bug.title)} "
+            f"| {_cell(bug.place or '?')} | {bug.count:,} |"
+            for bug in (entry.bug for entry in report.entries)
+        ]
+        if rows:
+            head = "| Id | State | Severity | What | Where | Crashes |"
+            blocks.append("\n".join((head, "|---" * 6 + "|", *rows)))
     for entry in report.entries:
         blocks += _section(entry)
     if report.stalls:
-        blocks.append("## Not counted as bugs")
         lines = (f"- {s.kind} on {_span(s.build)}: {_span(str(s.input))}" for s in report.stalls)
-        blocks.append("\n".join(lines))
+        blocks += ["## Not counted as bugs", "\n".join(lines)]
     return "\n\n".join(blocks) + "\n"

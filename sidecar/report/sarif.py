@@ -5,13 +5,13 @@ import os
 import re
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
-from sidecar.model.crash import Bug, Stack
+from sidecar.model.crash import Bug
 from sidecar.model.text import printable
 from sidecar.report.data import ReportData
 from sidecar.report.describe import reproduce_command, timestamp
+from sidecar.store.facts import Json
 
 _SCHEMA = (
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
@@ -19,17 +19,15 @@ _SCHEMA = (
 _LEVELS = {"high": "error", "medium": "warning", "low": "note"}
 _ROOT = "SRCROOT"
 
-Json = dict[str, Any]
-
 
 def _message(text: str) -> Json:
-    """Brackets would make a link, and braces a placeholder."""
+    """Makes a message, escaping brackets, which would be a link, and braces, a placeholder."""
     escaped = re.sub(r"[\\\[\]]", r"\\\g<0>", printable(text))
     return {"text": escaped.replace("{", "{{").replace("}", "}}")}
 
 
 def _artifact(file: str) -> Json:
-    """Relative to the working directory if it lies inside, which is how services find the file."""
+    """Locates a file, relative to the working directory if it can, as services expect."""
     path = Path(file)
     if path.is_absolute() and not path.is_relative_to(Path.cwd()):
         return {"uri": path.as_uri()}
@@ -48,20 +46,18 @@ def _location(file: str | None, line: int | None, function: str | None) -> Json:
     return location
 
 
-def _stack(stack: Stack, build: str) -> Json:
-    frames = [
-        {
-            "location": _location(frame.file, frame.line, frame.function),
-            "module": printable(frame.module),
-        }
-        for frame in stack.shown_frames
-    ]
-    return {"message": _message(f"{stack.title or 'The fault'} ({build} build)"), "frames": frames}
-
-
 def _result(bug: Bug, rules: list[str]) -> Json:
     lead = bug.lead
-    stacks = [_stack(stack, each.build) for each in bug.evidence for stack in each.stacks]
+    stacks: list[Json] = []
+    for evidence in bug.evidence:
+        for stack in evidence.stacks:
+            title = _message(f"{stack.title or 'The fault'} ({evidence.build} build)")
+            frames = [
+                {"location": _location(f.file, f.line, f.function), "module": printable(f.module)}
+                for f in stack.shown_frames
+            ]
+            if (shown := {"message": title, "frames": frames}) not in stacks:
+                stacks.append(shown)
     return {
         "ruleId": lead.kind,
         "ruleIndex": rules.index(lead.kind),
@@ -70,9 +66,7 @@ def _result(bug: Bug, rules: list[str]) -> Json:
             f"{bug.title}: {lead.summary}. Severity {lead.severity}: {lead.severity_reason}."
         ),
         "locations": [_location(bug.file, bug.line, bug.function)],
-        "stacks": list(
-            {json.dumps(stack): stack for stack in stacks}.values()
-        ),  # unique, by the schema
+        "stacks": stacks,  # unique, by the schema
         "partialFingerprints": {"sidecarBugId/v1": bug.id},
         "occurrenceCount": max(bug.count, 1),
         "provenance": {

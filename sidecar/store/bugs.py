@@ -4,7 +4,6 @@ its bug `unwritten`, and evidence is `listed` only once its files exist."""
 import json
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import msgpack
 import xxhash
@@ -14,6 +13,7 @@ from sidecar.model.crash import Crash, Fault, Signature, Stall
 from sidecar.model.job import Replay, Replayed
 from sidecar.model.work import Input
 from sidecar.store.database import Database
+from sidecar.store.facts import Json
 from sidecar.store.identity import Identities
 
 MAX_BUGS = 5000
@@ -21,7 +21,7 @@ _MAX_STALLS = 10  # of each kind, for each build
 
 
 class BugWriter:
-    """Every method is to be called inside a transaction."""
+    """Files crashes under their bugs. Call every method inside a transaction."""
 
     def __init__(
         self,
@@ -30,14 +30,14 @@ class BugWriter:
         agreed_id: Callable[[Signature], str | None] = lambda _: None,
     ) -> None:
         self._database = database
-        self._execute = database.execute
+        self._execute, self._value = database.execute, database.value
         self._identities = Identities(database)
         self._suppresses = suppresses
         self._agreed_id = agreed_id
 
     def record(self, build: BuildIdentity, crashes: Sequence[Crash]) -> str | None:
         """Files crashes of one fault, and returns their bug. Past the limit it opens none."""
-        (bugs,) = self._execute("SELECT coalesce(max(rowid), 0) FROM bugs").fetchone()
+        bugs = self._value("SELECT coalesce(max(rowid), 0) FROM bugs")
         if bugs >= MAX_BUGS and not self._identities.find(crashes[0].fault.signature):
             return None
         bug = self._file(build, crashes[0].fault)
@@ -50,7 +50,7 @@ class BugWriter:
         return bug
 
     def credit(self, bug: str, *, owed: bool, sampled: int) -> None:
-        """Which work showed it: owed work, or so many inputs of the random sample."""
+        """Records what showed a bug: owed work, or so many inputs of the random sample."""
         self._execute(
             "UPDATE bugs SET shown_by_owed = shown_by_owed OR ?, sampled = sampled + ? "
             "WHERE id = ?",
@@ -58,7 +58,7 @@ class BugWriter:
         )
 
     def offer_smallest(self, bug: str, data: bytes, *, on_tie: bool = False) -> None:
-        """`data` is known to show the bug."""
+        """Keeps an input that is known to show the bug, if it is the smallest so far."""
         changed = self._execute(
             "UPDATE bug_inputs SET smallest = ?1 "
             "WHERE bug = ?2 AND length(smallest) + ?3 > length(?1)",
@@ -70,13 +70,11 @@ class BugWriter:
     def _touch(self, bug: str) -> None:
         self._execute("UPDATE bugs SET unwritten = 1 WHERE id = ?", (bug,))
 
-    def _about(self, bug: str) -> dict[str, Any]:
-        (about,) = self._execute("SELECT about FROM bugs WHERE id = ?", (bug,)).fetchone()
-        return dict(json.loads(about))
+    def _about(self, bug: str) -> Json:
+        return dict(json.loads(self._value("SELECT about FROM bugs WHERE id = ?", bug)))
 
     def _is_fixed(self, bug: str) -> bool:
-        question = "SELECT min(fixed) FROM evidence WHERE bug = ?"
-        return bool(self._execute(question, (bug,)).fetchone()[0])
+        return bool(self._value("SELECT min(fixed) FROM evidence WHERE bug = ?", bug))
 
     def _file(self, build: BuildIdentity, fault: Fault, bug: str | None = None) -> str:
         bug = self._identities.find(fault.signature) or bug or self._open(fault)
@@ -111,7 +109,7 @@ class BugWriter:
             (json.dumps(about), self._suppresses(signature.function, signature.file), bug),
         )
         repeats = "SELECT 1 FROM evidence WHERE bug = ? AND NOT flaky"
-        if not fault.flaky and not self._execute(repeats, (bug,)).fetchone():
+        if not fault.flaky and not self._value(repeats, bug):
             # An input that shows the bug is worth more than an earlier one that may not.
             self._execute(
                 "UPDATE bug_inputs SET first = ?1, smallest = ?1 WHERE bug = ?2",
@@ -131,20 +129,17 @@ class BugWriter:
             "stacks": report.stacks,
         }
         history = msgpack.packb(fault.history) if fault.history else None
+        contents = json.dumps(details, default=vars), report.text, fault.input.data, history
         self._execute(
-            "INSERT INTO evidence (bug, build, kind, version, flaky, about, report, input, "
-            "history) "
-            "VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9) ON CONFLICT DO UPDATE SET version = ?4, "
-            "flaky = ?5, about = ?6, report = ?7, input = ?8, history = ?9, fixed = 0",
-            (
-                *(bug, build.name, report.kind, build.version, fault.flaky),
-                *(json.dumps(details, default=vars), report.text, fault.input.data, history),
-            ),
+            "INSERT INTO evidence (bug, build, kind, version, flaky, about, report, input, history)"
+            " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9) ON CONFLICT DO UPDATE SET version = ?4,"
+            " flaky = ?5, about = ?6, report = ?7, input = ?8, history = ?9, fixed = 0",
+            (bug, build.name, report.kind, build.version, fault.flaky, *contents),
         )
         self.number_crash_files()
 
     def number_crash_files(self) -> None:
-        """What repeats and is not muted gets the next id in its build's crashes/."""
+        """Gives evidence that repeats and is not muted the next id in its build's crashes/."""
         due = self._execute(
             "SELECT evidence.rowid, build, bug FROM evidence JOIN bugs ON bugs.id = bug "
             "WHERE crash_number IS NULL AND NOT (flaky OR muted OR suppressed OR fixed)"

@@ -19,7 +19,7 @@ _SAYS_LITTLE = ("SEGV", "BUS", "FPE", "ILL", "TRAP", "use-of-uninitialized-value
 
 
 class Told(enum.IntEnum):
-    """How far the news of a bug has come."""
+    """How far a bug has been announced."""
 
     NOBODY = 0
     LOGGED = 1
@@ -28,8 +28,6 @@ class Told(enum.IntEnum):
 
 @dataclass(frozen=True)
 class Contents:
-    """Of one piece of evidence."""
-
     report: str
     input: bytes
     history: list[bytes]
@@ -61,18 +59,17 @@ def _how_telling(evidence: Evidence) -> tuple[object, ...]:
 class Catalog:
     def __init__(self, database: Database, campaign: Campaign) -> None:
         self._database = database
-        self._execute = database.execute
+        self._execute, self._value = database.execute, database.value
         self._campaign = campaign
 
     def bugs(self) -> list[Bug]:
-        """Those whose files exist, oldest first."""
+        """Returns the bugs whose files exist, oldest first."""
         return self._select("listed")
 
     def bug(self, given: str) -> Bug:
-        """By its id, or by a start of it that only one has."""
-        matches = self._select(
-            "listed AND substr(id, 1, length(?1)) = ?1", printable(given.lower())
-        )
+        """Finds a bug by its id, or by a unique start of it."""
+        start = printable(given.lower())
+        matches = self._select("listed AND substr(id, 1, length(?1)) = ?1", start)
         if given and len(matches) == 1:
             return matches[0]
         how_many = "more than one bug" if given and matches else "no bug"
@@ -82,7 +79,7 @@ class Catalog:
         )
 
     def states(self) -> dict[str, int]:
-        """How many bugs are in each state. Cheaper than reading them."""
+        """Counts the bugs in each state, which is cheaper than reading them."""
         return dict(
             self._execute(
                 "SELECT state, count(*) FROM (SELECT CASE WHEN muted OR suppressed THEN 'muted' "
@@ -93,17 +90,17 @@ class Catalog:
         )
 
     def crashes(self) -> int:
-        return int(self._execute("SELECT total(count) FROM bugs").fetchone()[0])
+        return int(self._value("SELECT total(count) FROM bugs"))
 
     def sampled_crashes(self) -> tuple[int, int]:
-        """Those of the random sample: all, and those of bugs that owed work has never shown."""
+        """Counts the sample's crashes: all, and those of bugs that owed work never showed."""
         question = "SELECT total(sampled), total(sampled * NOT shown_by_owed) FROM bugs"
         crashes, missed = self._execute(question).fetchone()
         return int(crashes), int(missed)
 
     def has_unlisted(self) -> bool:
         question = "SELECT 1 FROM bugs JOIN evidence ON bug = id WHERE unwritten AND NOT listed"
-        return self._execute(question).fetchone() is not None
+        return bool(self._value(question))
 
     def unwritten(self) -> list[Bug]:
         return self._select("unwritten")
@@ -117,12 +114,12 @@ class Catalog:
         return self._select("listed AND announced = ?", told)
 
     def advance(self, bug: Bug, told: Told) -> None:
-        """From the stage before. A bug that has come back meanwhile starts again."""
+        """Moves a bug on from the stage before. One that has come back meanwhile starts again."""
         change = "UPDATE bugs SET announced = ?1 WHERE id = ?2 AND announced = ?1 - 1"
         self._execute(change, (told, bug.id))
 
     def inputs(self, bug: Bug) -> tuple[bytes, bytes]:
-        """The first and the smallest."""
+        """Returns a bug's first input and its smallest."""
         question = "SELECT first, smallest FROM bug_inputs WHERE bug = ?"
         first, smallest = self._execute(question, (bug.id,)).fetchone()
         return first, smallest
@@ -143,7 +140,25 @@ class Catalog:
         )
         evidence = defaultdict(list)
         for row in rows:
-            evidence[row[:5]].append(self._evidence(row[0], *row[5:]))
+            bug, *_, build, kind, fixed, number, history, text = row
+            about, folder = json.loads(text), self._campaign.bug_folder(bug)
+            about.update(
+                command=tuple(about["command"]),
+                notes=tuple(about["notes"]),
+                stacks=tuple(
+                    Stack(stack["title"], tuple(Frame(**frame) for frame in stack["frames"]))
+                    for stack in about["stacks"]
+                ),
+                report=folder / f"{build}.{kind}.txt",
+                input=folder / f"{build}.{kind}.input",
+                history=folder / f"{build}.{kind}.before" if history else None,
+                crash_file=None,
+            )
+            if number is not None:
+                # The build's name keeps the names of two instances apart, which CASR needs.
+                name = f"id:{number:06},sig:06,san:{build},kind:{kind},bug:{bug}"
+                about["crash_file"] = self._campaign.instance(build) / "crashes" / name
+            evidence[row[:5]].append(Evidence(build=build, kind=kind, fixed=bool(fixed), **about))
         return [
             Bug(
                 id=bug,
@@ -158,62 +173,20 @@ class Catalog:
             for (bug, about, count, muted, last_seen), pieces in evidence.items()
         ]
 
-    def _evidence(
-        self,
-        bug: str,
-        build: str,
-        kind: str,
-        fixed: int,
-        number: int | None,
-        history: int,
-        text: str,
-    ) -> Evidence:
-        about = json.loads(text)
-        about.update(
-            command=tuple(about["command"]),
-            notes=tuple(about["notes"]),
-            stacks=tuple(
-                Stack(stack["title"], tuple(Frame(**frame) for frame in stack["frames"]))
-                for stack in about["stacks"]
-            ),
-        )
-        folder = self._campaign.bug_folder(bug)
-        crash_file = None
-        if number is not None:
-            # The build's name keeps the names of two instances apart, which CASR needs.
-            name = f"id:{number:06},sig:06,san:{build},kind:{kind},bug:{bug}"
-            crash_file = self._campaign.instance(build) / "crashes" / name
-        return Evidence(
-            build=build,
-            kind=kind,
-            fixed=bool(fixed),
-            report=folder / f"{build}.{kind}.txt",
-            input=folder / f"{build}.{kind}.input",
-            history=folder / f"{build}.{kind}.before" if history else None,
-            crash_file=crash_file,
-            **about,
-        )
-
     def stalls(self, *, listed: bool = True) -> list[KeptStall]:
         rows = self._execute(
             "SELECT build, number, kind, source FROM stalls WHERE listed = ? ORDER BY rowid",
             (listed,),
         )
-        return [
-            KeptStall(
-                *(build, number, kind, source),
-                input=self._campaign.instance(build)
-                / "hangs"
-                / f"id:{number:06},san:{build},kind:{kind}",
-                report=self._campaign.home / "hangs" / f"{build}.{number:06}.txt",
-            )
-            for build, number, kind, source in rows
-        ]
+        stalls = []
+        for build, number, kind, source in rows:
+            saved = self._campaign.instance(build) / f"hangs/id:{number:06},san:{build},kind:{kind}"
+            report = self._campaign.home / f"hangs/{build}.{number:06}.txt"
+            stalls.append(KeptStall(build, number, kind, source, saved, report))
+        return stalls
 
     def stalls_kept(self, build: str) -> int:
-        return int(
-            self._execute("SELECT count(*) FROM stalls WHERE build = ?", (build,)).fetchone()[0]
-        )
+        return int(self._value("SELECT count(*) FROM stalls WHERE build = ?", build))
 
     def stall_contents(self, stall: KeptStall) -> Contents:
         question = "SELECT report, input FROM stalls WHERE build = ? AND number = ?"

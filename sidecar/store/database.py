@@ -3,9 +3,10 @@
 import contextlib
 import json
 import sqlite3
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from sidecar.model.errors import SetupError
 from sidecar.store import soundness
@@ -54,7 +55,7 @@ def _beside(path: Path, suffix: str) -> Path:
 
 
 def _make(path: Path) -> None:
-    """By rename, so that a store without its tables is always a damaged one."""
+    """Creates a store by rename, so that one without its tables is always a damaged one."""
     unfinished = _beside(path, "new")
     for stale in (unfinished, _beside(unfinished, "journal"), _beside(path, "wal")):
         stale.unlink(missing_ok=True)
@@ -72,7 +73,7 @@ def _make(path: Path) -> None:
 
 
 class Database:
-    """For one thread. Several processes may have it open; WAL mode keeps readers out of the way.
+    """One thread's connection. Several processes may have one; WAL keeps readers out of the way.
 
     To `create`, hold the campaign's lock. `trusted` skips the search for damaged pages, for those
     who open the same store again and again.
@@ -88,7 +89,12 @@ class Database:
         try:
             if not path.exists():
                 _make(path)
-            self._inspect(trusted)
+            soundness.check_length(path)
+            # A connection that may write would fold a killed daemon's journal into the file. Where
+            # there is none, only such a connection removes the empty one that it makes.
+            mode = "ro" if any(_beside(path, end).exists() for end in ("wal", "journal")) else "rw"
+            with contextlib.closing(self._connect(mode, or_frozen=True)) as connection:
+                soundness.check_content(connection, path, trusted=trusted)
             self._connection = self._connect("rw", or_frozen=not create)
             self._connection.executescript(
                 "PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 33554432;"
@@ -105,24 +111,9 @@ class Database:
         self.execute = self._connection.execute
         self.execute_many = self._connection.executemany
 
-    def _inspect(self, trusted: bool) -> None:
-        soundness.check_length(self.path)
-        # A connection that may write would fold a killed daemon's journal into the file. Where
-        # there is none, only such a connection removes the empty one that it makes.
-        has_journal = any(_beside(self.path, kind).exists() for kind in ("wal", "journal"))
-        connection = self._connect("ro" if has_journal else "rw", or_frozen=True)
-        with contextlib.closing(connection):
-            soundness.check_format(connection, self.path)
-            if not trusted:
-                soundness.check_pages(connection, self.path)
-
     def _connect(self, mode: str, *, or_frozen: bool = False) -> sqlite3.Connection:
-        connection = sqlite3.connect(
-            f"{self.path.as_uri()}?mode={mode}",
-            uri=True,
-            timeout=_BUSY_SECONDS,
-            isolation_level=None,
-        )
+        uri = f"{self.path.as_uri()}?mode={mode}"
+        connection = sqlite3.connect(uri, uri=True, timeout=_BUSY_SECONDS, isolation_level=None)
         try:
             connection.execute("PRAGMA user_version")
         except sqlite3.DatabaseError as error:
@@ -139,7 +130,7 @@ class Database:
 
     @contextlib.contextmanager
     def transaction(self, *, writing: bool = True) -> Iterator[None]:
-        """All or nothing. Inside another, it is part of that one."""
+        """Commits all or nothing. Inside another transaction, it is part of that one."""
         if self._connection.in_transaction:
             yield
             return
@@ -152,36 +143,40 @@ class Database:
             raise
 
     def give_back_space(self, *, urgently: bool) -> None:
-        """A little at a time. Unless it is urgent, only what the next records will not need."""
-        (free,) = self.execute("PRAGMA freelist_count").fetchone()
+        """Shrinks the file a little. Unless it is urgent, it keeps room for the next records."""
         if urgently:
             # In smaller steps, each of which passes through the journal before it frees anything.
             self._empty_journal()
             self._connection.executescript("PRAGMA incremental_vacuum(512)")
             self._empty_journal()
-        elif free > _KEPT_FREE_PAGES:
+        elif self.value("PRAGMA freelist_count") > _KEPT_FREE_PAGES:
             self._connection.executescript("PRAGMA incremental_vacuum(4096)")
             self.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()  # which shortens the file
 
     def _empty_journal(self) -> None:
-        """Unless a reader is in the way, or there is no room for it until the file has shrunk."""
+        """Truncates the WAL, unless a reader is in the way or the disk has no room for that yet."""
         self.execute("PRAGMA busy_timeout = 0")
         with contextlib.suppress(sqlite3.OperationalError):
             self.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
         self.execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")
 
+    def value(self, query: str, *parameters: object) -> Any:
+        """Returns the first column of a query's first row, or None without a row."""
+        row = self.execute(query, parameters).fetchone()
+        return row[0] if row else None
+
     def fact(self, fact: Fact[T]) -> T:
-        row = self.execute("SELECT about FROM facts WHERE name = ?", (fact.name,)).fetchone()
-        return cast(T, json.loads(row[0])) if row else fact.default
+        text = self.value("SELECT about FROM facts WHERE name = ?", fact.name)
+        return fact.default if text is None else cast(T, json.loads(text))
 
     def set_fact(self, fact: Fact[T], value: T) -> None:
         self.execute("REPLACE INTO facts VALUES (?, ?)", (fact.name, json.dumps(value)))
 
-    def counters(self) -> dict[str, int]:
-        return dict(self.execute("SELECT name, value FROM counters"))
+    def counters(self) -> Counter[str]:
+        return Counter(dict(self.execute("SELECT name, value FROM counters")))
 
     def count(self, name: str, amount: int) -> int:
-        """Returns the value before."""
+        """Adds to a counter, and returns its value before."""
         row = self.execute(
             "INSERT INTO counters VALUES (?1, ?2) "
             "ON CONFLICT (name) DO UPDATE SET value = value + ?2 RETURNING value",

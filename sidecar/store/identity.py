@@ -1,4 +1,4 @@
-"""Which bug a signature belongs to. A key, once filed, keeps resolving to its bug."""
+"""Finds the bug that a signature belongs to. A key, once filed, keeps resolving to its bug."""
 
 import itertools
 from collections.abc import Iterator
@@ -12,15 +12,15 @@ _ID_DIGITS = 10
 
 
 def keys_of(signature: Signature) -> Iterator[tuple[str, str]]:
-    """Each family and key under which its bug may be filed, the surest first."""
+    """Yields each family and key under which the bug may be filed, the surest first."""
     families = filter(None, (signature.family, signature.other_family))
     keys = filter(None, (signature.by_text, signature.by_position, *signature.also))
     return itertools.product(families, keys)
 
 
 def is_other_code(signature: Signature, key: str, *, has_text: bool) -> bool:
-    """Of a bug filed under `key`. Where both places are known by their text and only the position
-    fits, other code has moved into that line."""
+    """Tells whether other code has moved into the line of the bug filed under `key`: both places
+    are known by their text, and only the position fits."""
     return bool(has_text and signature.by_text and key != signature.by_text)
 
 
@@ -31,17 +31,18 @@ def usual_id(signature: Signature, attempt: int = 0) -> str:
 
 class Identities:
     def __init__(self, database: Database) -> None:
-        self._execute = database.execute
+        self._execute, self._value = database.execute, database.value
 
     def find(self, signature: Signature) -> str | None:
         return self._find(signature)[1]
 
     def is_edit_of(self, signature: Signature, bug: str, function: str | None) -> bool:
-        """Whether an unknown signature, shown by the input of a bug in `function`, is that bug:
-        its line was edited, or has moved and cannot be told by its text."""
+        """Tells whether an unknown signature, shown by the input of a bug in `function`, is that
+        bug: its line was edited, or has moved and cannot be told by its text."""
         if self._find(signature, ignore_text=True)[1] == bug:
             return True
-        comparable = signature.by_text and self._has_text(bug)
+        has_text = "SELECT 1 FROM signatures WHERE bug = ? AND has_text"
+        comparable = signature.by_text and self._value(has_text, bug)
         return not comparable and signature.function == function
 
     def _find(self, signature: Signature, ignore_text: bool = False) -> tuple[str, str | None]:
@@ -53,25 +54,19 @@ class Identities:
                 return family, row[0]
         return signature.family, None
 
-    def _has_text(self, bug: str) -> bool:
-        question = "SELECT 1 FROM signatures WHERE bug = ? AND has_text"
-        return self._execute(question, (bug,)).fetchone() is not None
-
     def all(self) -> list[tuple[str, str, str, bool]]:
-        """Each family, key and bug, and whether the place is known by its text."""
+        """Returns each family, key and bug, and whether the place is known by its text."""
         return list(self._execute("SELECT family, key, bug, has_text FROM signatures"))
 
     def new_id(self, signature: Signature, agreed: str | None) -> str:
-        """The same in every campaign, unless it is taken. `agreed` is a fleet's for it."""
+        """Returns a free id: the fleet's `agreed` one, else the same in every campaign."""
         usual = (usual_id(signature, attempt) for attempt in itertools.count())
-        return next(
-            bug
-            for bug in filter(None, itertools.chain([agreed], usual))
-            if not self._execute("SELECT 1 FROM bugs WHERE id = ?", (bug,)).fetchone()
-        )
+        ids = filter(None, itertools.chain([agreed], usual))
+        return next(bug for bug in ids if not self._value("SELECT 1 FROM bugs WHERE id = ?", bug))
 
     def file(self, signature: Signature, bug: str) -> None:
-        """A report that fits two families claims both weakly, until a clearer one settles it."""
+        """Files a signature under a bug. One that fits two families claims both weakly, until a
+        clearer one settles it."""
         family, known = self._find(signature)
         weak = signature.other_family is not None
         families = [family] if known or not weak else [signature.family, signature.other_family]

@@ -18,27 +18,24 @@ ROW_OVERHEAD = 32  # bytes, roughly
 
 class OwedLog:
     def __init__(self, database: Database) -> None:
-        self._database = database
+        self._database, self._execute = database, database.execute
 
     def held(self) -> dict[Lane, range]:
-        """The ids that are in the log now."""
-        counters = self._database.counters()
+        """Returns the ids that are in the log now."""
+        counts = self._database.counters()
         return {
-            lane: range(
-                lane.start + counters.get(f"freed.{lane}", 0),
-                lane.start + counters.get(f"logged.{lane}", 0),
-            )
+            lane: range(lane.start + counts[f"freed.{lane}"], lane.start + counts[f"logged.{lane}"])
             for lane in Lane
         }
 
     def size(self) -> int:
-        """Bytes in the lanes that are freed."""
-        return self._database.counters().get("owed_bytes", 0)
+        """Returns the bytes in all lanes but SAVED."""
+        return self._database.counters()["owed_bytes"]
 
     def append(
         self, lane: Lane, inputs: Sequence[Input], patterns: Sequence[bytes | None] = ()
     ) -> None:
-        """With `patterns`, one for each input, a fleet can tell that another box has checked it."""
+        """Logs inputs. By their `patterns`, a fleet can tell that another box has checked them."""
         if not inputs:
             return
         with self._database.transaction():
@@ -56,17 +53,16 @@ class OwedLog:
 
     def append_saved(self, inputs: Iterable[Input]) -> None:
         with self._database.transaction():
-            self.append(Lane.SAVED, [each for each in inputs if self._is_new(each.data)])
-
-    def _is_new(self, data: bytes) -> bool:
-        digest = xxhash.xxh3_128_digest(data)
-        return bool(
-            self._database.execute("INSERT OR IGNORE INTO saved VALUES (?)", (digest,)).rowcount
-        )
+            new = []
+            for each in inputs:
+                digest = xxhash.xxh3_128_digest(each.data)
+                if self._execute("INSERT OR IGNORE INTO saved VALUES (?)", (digest,)).rowcount:
+                    new.append(each)
+            self.append(Lane.SAVED, new)
 
     def read(self, ids: range, max_bytes: int) -> list[Input]:
-        """From the start of `ids`, and at least one input."""
-        rows = self._database.execute(
+        """Reads from the start of `ids` until it has `max_bytes`, and at least one input."""
+        rows = self._execute(
             "SELECT input, source FROM owed WHERE id >= ? AND id < ? ORDER BY id",
             (ids.start, ids.stop),
         )
@@ -83,19 +79,17 @@ class OwedLog:
 
     def patterns(self, ids: range) -> list[bytes | None]:
         question = "SELECT pattern FROM owed WHERE id >= ? AND id < ? ORDER BY id"
-        return [pattern for (pattern,) in self._database.execute(question, (ids.start, ids.stop))]
+        return [pattern for (pattern,) in self._execute(question, (ids.start, ids.stop))]
 
     def free(self, lane: Lane, below: int) -> None:
-        """May free only a part, to keep the transaction short."""
+        """Deletes the inputs before `below`, or only some, to keep the transaction short."""
         ids = self.held()[lane]
         ids = range(ids.start, min(below, ids.stop))[:_FREED_AT_ONCE]
         if not ids or lane is Lane.SAVED:
             return
         where, bounds = "FROM owed WHERE id >= ? AND id < ?", (ids.start, ids.stop)
         with self._database.transaction():
-            (size,) = self._database.execute(
-                f"SELECT total(length(input)) {where}", bounds
-            ).fetchone()
-            self._database.execute(f"DELETE {where}", bounds)
+            size = self._database.value(f"SELECT total(length(input)) {where}", *bounds)
+            self._execute(f"DELETE {where}", bounds)
             self._database.count(f"freed.{lane}", len(ids))
             self._database.count("owed_bytes", -int(size) - ROW_OVERHEAD * len(ids))

@@ -21,13 +21,13 @@ def damaged(path: Path, why: object) -> SetupError:
 
 
 def check_length(path: Path) -> None:
-    """SQLite takes an empty file for a new database, and pads a last page that was cut short."""
+    """Refuses a file that was cut short, which SQLite would pad, or take for a new one if empty."""
     size = path.stat().st_size
     if not size or size % 512:
         raise damaged(path, "it does not end with a whole page")
 
 
-def check_format(connection: sqlite3.Connection, path: Path) -> None:
+def check_content(connection: sqlite3.Connection, path: Path, *, trusted: bool) -> None:
     (application,) = connection.execute("PRAGMA application_id").fetchone()
     (version,) = connection.execute("PRAGMA user_version").fetchone()
     if application != APPLICATION_ID or version < 1:
@@ -37,9 +37,8 @@ def check_format(connection: sqlite3.Connection, path: Path) -> None:
             f"{path} has format {version}, and this release reads up to {FORMAT_VERSION}. "
             "It was left as it is; upgrade fuzz-sidecar."
         )
-
-
-def check_pages(connection: sqlite3.Connection, path: Path) -> None:
+    if trusted:
+        return
     size = path.stat().st_size
     if size % connection.execute("PRAGMA page_size").fetchone()[0]:
         raise damaged(path, "it does not end with a whole page")
