@@ -38,9 +38,9 @@ class Entry:
 
 
 class Agenda:
-    """`targets` has each target's blocks, of which inlining makes many. One is enough to reach it.
-    `turns` is what an earlier worker's `turns` gave.
+    """The queue of entries. `turns` is what an earlier worker's `turns` gave.
 
+    `targets` has each target's blocks, of which inlining makes many. One is enough to reach it.
     Reached targets have a queue of their own. At distance 0, they would keep all else waiting.
     """
 
@@ -69,7 +69,7 @@ class Agenda:
         return [each for each in self._graph.successors[block] if each not in self.covered]
 
     def cover(self, blocks: Iterable[int], seed: bytes) -> None:
-        """`seed` ran through `blocks`, and to its end."""
+        """Records that `seed` ran through `blocks`, and to its end."""
         blocks = set(blocks)
         for block in sorted(blocks - self.covered):
             if any(len(own & self._pushed) < _PUSHED for own in self._sharing.get(block, ())):
@@ -86,17 +86,14 @@ class Agenda:
             (Aim.TARGET, blocks & self._pushed),
         ):
             for block in chosen:
-                self._offer(aim, block, seed)
-
-    def _offer(self, aim: Aim, block: int, seed: bytes) -> None:
-        if not (entry := self.entries.get((aim, block))):
-            entry = self.entries[aim, block] = Entry(aim, block)
-            entry.turns = self._earlier.get(entry.name, 0)
-            self.put(entry)
-        if len(entry.seeds) < _SEEDS:
-            entry.seeds.append(seed)
-        elif (place := self._random.randrange(1, 4 * _SEEDS)) < _SEEDS:
-            entry.seeds[place] = seed
+                if not (entry := self.entries.get((aim, block))):
+                    entry = self.entries[aim, block] = Entry(aim, block)
+                    entry.turns = self._earlier.get(entry.name, 0)
+                    self.put(entry)
+                if len(entry.seeds) < _SEEDS:
+                    entry.seeds.append(seed)
+                elif (place := self._random.randrange(1, 4 * _SEEDS)) < _SEEDS:
+                    entry.seeds[place] = seed
 
     @property
     def is_stale(self) -> bool:
@@ -120,7 +117,7 @@ class Agenda:
         heapq.heappush(queue, (turns, distance, entry.block, entry.aim.value, entry))
 
     def take(self, *, target: bool) -> Entry | None:
-        """The caller puts it back after its turn."""
+        """Removes and returns the next entry. The caller puts it back after its turn."""
         while self._queues[target]:
             entry = heapq.heappop(self._queues[target])[-1]
             if entry.aim is not Aim.BRANCH or self.open_ways(entry.block):

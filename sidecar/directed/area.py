@@ -1,5 +1,5 @@
-"""native/common/trace.h and native/search/area.h, field for field. tests/test_layouts.py holds the
-two sides together."""
+"""Mirrors native/common/trace.h and native/search/area.h; tests/bindings/test_layouts.py compares
+the two sides."""
 
 import enum
 from ctypes import Structure, c_uint8, c_uint32, c_uint64
@@ -33,19 +33,14 @@ class Task(enum.IntEnum):
 
 
 class Block(Structure):
-    _fields_ = [
-        ("strikes", c_uint32),
-        *((name, c_uint8) for name in ("hits", "flags", "before", "after")),
-    ]
+    _fields_ = [("strikes", c_uint32), *words("hits flags before after", c_uint8)]
 
 
 class Operands(Structure):
     _fields_ = [
-        ("a", c_uint64),
-        ("b", c_uint64),
-        *((name, c_uint8) for name in ("use", "width", "labels")),
-        ("left", c_uint8 * COMPARED),
-        ("right", c_uint8 * COMPARED),
+        *words("a b", c_uint64),
+        *words("use width labels", c_uint8),
+        *words("left right", c_uint8 * COMPARED),
     ]
 
 
@@ -54,7 +49,7 @@ class Probe(Structure):
 
 
 class Call(Structure):
-    _fields_ = [("site", c_uint64), ("callee", c_uint64)]
+    _fields_ = words("site callee", c_uint64)
 
 
 class Trace(Structure):
@@ -74,8 +69,7 @@ class Order(Structure):
     _fields_ = [
         ("random", c_uint64),
         *words("task size turn goal random_tries probes unit position_count held_count"),
-        ("positions", c_uint32 * POSITIONS),
-        ("held", c_uint32 * POSITIONS),
+        *words("positions held", c_uint32 * POSITIONS),
     ]
 
 
@@ -93,8 +87,7 @@ class Area(Structure):
         ("answer", Answer),
         ("scratch", c_uint64 * (WORK_BYTES // 8)),
         ("depends", c_uint8 * (UNITS // 8) * PROBES),
-        ("seed", c_uint8 * SEED_BYTES),
-        ("input", c_uint8 * SEED_BYTES),
+        *words("seed input", c_uint8 * SEED_BYTES),
         ("trace", Trace),
         ("found", c_uint8 * FOUND_BYTES),
     ]

@@ -1,4 +1,4 @@
-"""One turn of the search after another. It knows no store and no files."""
+"""Runs the search one turn at a time. It knows no store and no files."""
 
 import itertools
 import time
@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from sidecar.directed import area
 from sidecar.directed.agenda import Agenda, Aim, Entry
 from sidecar.directed.area import Task
-from sidecar.directed.tracer import Harvest, Probe, Tracer
+from sidecar.directed.tracer import FoundInputs, Probe, Tracer
 
 _RANDOM_TRIES = 30  # in an entry's first turn, as in the paper. Later ones get more.
 _TURN_RUNS, _TURN_SECONDS = 600, 0.03  # a turn lasts as long as the longer of these takes
@@ -16,7 +16,7 @@ _MEASURING_SHARE, _PUSHING_SHARE = 0.1, 0.25  # of the time
 
 
 class Explorer:
-    """Without `taint`, the bytes that reach a branch are inferred."""
+    """The search for one program. Without `taint`, it infers the bytes that reach a branch."""
 
     def __init__(
         self,
@@ -36,13 +36,13 @@ class Explorer:
     def learn(self, seed: bytes) -> None:
         if len(seed) <= area.SEED_BYTES:
             hits, ended = self._tracer.trace(seed)
-            self._tracer.take_in_calls()
+            self._tracer.add_new_calls()
             self.entered.update(hits)
             if ended:
                 self.agenda.cover(hits, seed)
 
-    def take_turn(self, *, may_push: bool) -> Harvest | None:
-        """None if there is nothing to work on. Pushing at a target makes many suspects."""
+    def take_turn(self, *, may_push: bool) -> FoundInputs | None:
+        """Works on the next entry, if there is one. Pushing at a target makes many suspects."""
         if self.agenda.is_stale and time.monotonic() >= self._measure_at:
             began = time.process_time()
             self.agenda.measure()
@@ -71,7 +71,7 @@ class Explorer:
     def _turn_seconds(self) -> float:
         return max(_TURN_SECONDS, _TURN_RUNS * self._tracer.seconds_each)
 
-    def _work_on(self, entry: Entry) -> Harvest:
+    def _work_on(self, entry: Entry) -> FoundInputs:
         seed, focus = entry.seed, self._probe(entry.aim, entry.block)
         # The bytes that choose a function on the way are held, unless the choice is what varies.
         needed = self._tracer.graph.needed_callees(entry.block) if entry.aim != Aim.CALLEE else ()
@@ -82,7 +82,7 @@ class Explorer:
         if known[focus] and held.issuperset(known[focus]):  # one byte may do both jobs
             held.difference_update(known[focus])
         ways = self.agenda.open_ways(entry.block) if entry.aim is Aim.BRANCH else []
-        harvest = self._tracer.search(
+        found = self._tracer.search(
             Task.PUSH if entry.aim is Aim.TARGET else Task.SOLVE,
             seed,
             focus,
@@ -94,24 +94,24 @@ class Explorer:
             random_tries=_RANDOM_TRIES * min(1 + entry.turns, 16),
         )
         entry.turns += 1
-        harvest.new += by_chance.new
-        harvest.suspects += by_chance.suspects
-        for data in (*harvest.new, *harvest.crashing[:2]):
+        found.new += by_chance.new
+        found.suspects += by_chance.suspects
+        for data in (*found.new, *found.crashing[:2]):
             self.learn(data)
-        return harvest
+        return found
 
-    def _analyse(self, seed: bytes, needed: list[Probe]) -> Harvest:
-        """The runs cost the same for any number of probes, so the seed's other entries join in."""
+    def _analyse(self, seed: bytes, needed: list[Probe]) -> FoundInputs:
+        """Finds the bytes that reach each probe, and those of the seed's other entries for free."""
         if len(self._positions) > _ANALYSED_SEEDS:
             self._positions.clear()
         known = self._positions.setdefault(seed, {})
         if all(probe in known for probe in needed):
-            return Harvest()
+            return FoundInputs()
         others = (e for e in self.agenda.entries.values() if any(s is seed for s in e.seeds))
         wanted = dict.fromkeys((*needed, *(self._probe(each.aim, each.block) for each in others)))
         probes = list(itertools.islice((p for p in wanted if p not in known), area.PROBES - 1))
-        positions, harvest = (self._taint or self._tracer).positions(
+        positions, found = (self._taint or self._tracer).positions(
             seed, probes, by_labels=bool(self._taint), seconds=10 * self._turn_seconds
         )
         known.update(zip(probes, positions, strict=True))
-        return harvest
+        return found

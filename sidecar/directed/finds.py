@@ -12,7 +12,7 @@ from sidecar.report.files import TreeWriter, write_whole
 
 
 class Finds:
-    """afl-fuzz syncs from a queue only if its files count from 0, with no gap and no stranger."""
+    """Writes a queue for afl-fuzz to sync: files that count from 0, with no gap or stranger."""
 
     def __init__(self, campaign: Campaign, corpora: Sequence[Path]) -> None:
         self._campaign, self._corpus = campaign, next(iter(corpora), None)

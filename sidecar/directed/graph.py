@@ -10,7 +10,7 @@ _IS_ENTRY = 1
 
 
 class Graph:
-    """From SanitizerCoverage's tables. Blocks count from 1, as they do in the build."""
+    """A graph from SanitizerCoverage's tables. Blocks count from 1, as they do in the build."""
 
     def __init__(self, pc_table: Sequence[int], control_flow: Iterable[int]) -> None:
         self.addresses = [0, *pc_table[::2]]
@@ -42,9 +42,8 @@ class Graph:
         return len(self.addresses)
 
     def block_around(self, address: int) -> int:
-        """0 if it lies before them all."""
         index = bisect.bisect(self._starts, address)
-        return self._at[self._starts[index - 1]] if index else 0
+        return self._at[self._starts[index - 1]] if index else 0  # before them all
 
     def is_conditional(self, block: int) -> bool:
         return len(self.successors[block]) > 1
@@ -56,14 +55,14 @@ class Graph:
             self._calling_functions[callee].add(self.function_of[block])
 
     def add_call(self, site: int, callee_address: int) -> None:
-        """An indirect one that a run made. One into a library without blocks adds nothing."""
+        """Adds an indirect call that a run made, unless it goes to a library without blocks."""
         if callee := self._at.get(callee_address):
             self._link(self.block_around(site), callee)
             self.indirect_callees.add(callee)
             self.growth += 1
 
     def needed_callees(self, block: int) -> set[int]:
-        """The indirectly called functions that `block` lies in or below."""
+        """Returns the indirectly called functions that `block` lies in or below."""
         above, waiting = set(), [self.function_of[block]]
         while waiting:
             if (function := waiting.pop()) not in above:
@@ -72,9 +71,12 @@ class Graph:
         return above & self.indirect_callees
 
     def distances(self, targets: Collection[int]) -> list[float]:
-        """For each block. Only conditionals count, so a block that is none has the distance of the
-        nearest thing after it. A conditional has 1 more than the harmonic mean of those of its
-        successors that the search, going back from the targets, has come to."""
+        """Returns each block's distance to the targets.
+
+        Only conditionals count, so any other block has the distance of the nearest thing after it.
+        A conditional has 1 more than the harmonic mean of those of its successors that the search,
+        going back from the targets, has come to.
+        """
         distance = [math.inf] * len(self)
         level: dict[int, float] = dict.fromkeys(targets, 0)
         while level:
@@ -90,15 +92,10 @@ class Graph:
                         branches.add(before)
                     else:
                         waiting.append((before, value))
-            level = {
-                block: 1 + _harmonic_mean([distance[each] for each in self.successors[block]])
-                for block in branches
-                if distance[block] == math.inf
-            }
+            level = {}
+            for block in branches:
+                if distance[block] == math.inf:
+                    known = [distance[s] for s in self.successors[block] if distance[s] < math.inf]
+                    mean = len(known) / sum(1 / each for each in known) if all(known) else 0
+                    level[block] = 1 + mean
         return distance
-
-
-def _harmonic_mean(values: Sequence[float]) -> float:
-    """Of the finite ones."""
-    finite = [value for value in values if value < math.inf]
-    return len(finite) / sum(1 / value for value in finite) if all(finite) else 0

@@ -18,7 +18,7 @@ class Pruned:
 
 
 def prune(sites: Sequence[Site], hits: Mapping[Site, int]) -> Pruned:
-    """`hits` is the profile: how often the seeds pass each site."""
+    """Prunes by the profile, which is how often the seeds pass each site, and then by score."""
     budget, hot = _COST_LEVEL * sum(hits.values()), set()
     covered = sorted(filter(hits.get, sites), key=lambda site: hits[site] / max(site.score, 1))
     for rank, site in enumerate(covered):

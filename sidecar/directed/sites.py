@@ -36,7 +36,7 @@ class Site:
 
 
 def _checks(build: Build, plain: Elf, in_plain: set[str]) -> Iterator[tuple[int, str, float]]:
-    """Each one's address, its sanitizer, and its share of what its function has grown by."""
+    """Yields each check's address, its sanitizer, and its share of its function's growth."""
     elf, sanitizers = Elf(build.path), dict[int, str]()
     for address, _, name in elf.functions:
         if check := _CHECK.match(name):
@@ -58,7 +58,7 @@ def _checks(build: Build, plain: Elf, in_plain: set[str]) -> Iterator[tuple[int,
 
 
 def find_sites(plain_path: Path, builds: Sequence[Build]) -> list[Site]:
-    """In the executables' own code, the highest score first."""
+    """Finds the sites in the executables' own code, the highest score first."""
     if not (symbolizer := find_symbolizer()):
         raise SetupError("llvm-symbolizer was not found, so checks have no lines. Install llvm.")
     plain = Elf(plain_path)
@@ -84,14 +84,8 @@ def find_sites(plain_path: Path, builds: Sequence[Build]) -> list[Site]:
             f"{builds[0].path} has no check with a line that {plain_path} lacks. Build it with -g "
             "and without traps, and the plain one without a sanitizer."
         )
-    sites = (
-        Site(
-            *place,
-            function,
-            round(scores[place[0], function]),
-            tuple(sorted(found[place])),
-            tuple(sorted(columns[place])),
-        )
-        for place, function in functions.items()
-    )
+    sites = []
+    for place, function in functions.items():
+        score, sanitizers = round(scores[place[0], function]), tuple(sorted(found[place]))
+        sites.append(Site(*place, function, score, sanitizers, tuple(sorted(columns[place]))))
     return sorted(sites, key=lambda site: (-site.score, site.file, site.line))

@@ -15,13 +15,13 @@ from sidecar.model.settings import DIRECTED, LIMITS, Settings
 
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 1, 120
 _PATIENCE_SECONDS = 4
-_TOLD = {"out", "builds", "corpus", *DIRECTED, *LIMITS}
+_WORKER_SETTINGS = {"out", "builds", "corpus", *DIRECTED, *LIMITS}
 
 log = structlog.get_logger()
 
 
 class Supervisor:
-    """A daemon.daemon.Service."""
+    """A daemon.daemon.Service that starts the worker, and restarts it after a change or failure."""
 
     def __init__(self) -> None:
         self.trouble: str | None = None  # why the last worker ended by itself
@@ -34,7 +34,10 @@ class Supervisor:
             self.close()
             self.trouble = None
             return
-        orders = {"settings": settings.model_dump(include=_TOLD), "target": asdict(target)}
+        orders = {
+            "settings": settings.model_dump(include=_WORKER_SETTINGS),
+            "target": asdict(target),
+        }
         files = filter(None, (settings.trace, settings.taint, *settings.builds))
         call = target.args, target.implicit_file and target.input_name
         if (now := (orders["settings"], call, list(map(file_stamp, files)))) != self._orders:

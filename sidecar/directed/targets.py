@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -28,7 +28,7 @@ class Lines:
         self._entries = {function.name: function.address for function in elf.functions}
 
     def aimed_at(self, aim: str) -> Site:
-        """FILE:LINE, where FILE is a path or its tail."""
+        """Finds the site of FILE:LINE, where FILE is a path or its tail."""
         file, _, number = aim.rpartition(":")
         name, line, tail = os.path.basename(file), int(number), os.path.normpath(file).lstrip("./")
         with contextlib.closing(Symbolizer()) as symbolizer:
@@ -44,30 +44,27 @@ class Lines:
         raise SetupError(f"{self._path} has no code for {aim}. {remedy}")
 
     def blocks(self, site: Site, tracer: Tracer) -> set[int]:
-        """By its columns, as a line may hold a guard too. Failing that by its line, or else its
-        function's entry."""
+        """Finds a site's blocks by its columns, as a line may hold a guard too. Failing that, it
+        takes the whole line, or else the function's entry."""
         rows = self._addresses.get((os.path.basename(site.file), site.line), {})
         addresses = [address for address, column in rows.items() if column in site.columns]
-        addresses = (
-            addresses or list(rows) or list(filter(None, [self._entries.get(site.function or "")]))
-        )
+        entry = self._entries.get(site.function or "")
+        addresses = addresses or list(rows) or ([entry] if entry else [])
         return {tracer.graph.block_around(tracer.load_address + each) for each in addresses} - {0}
 
 
 def site_hits(
     blocks: Mapping[Site, set[int]], traces: Iterable[Mapping[int, int]]
 ) -> dict[Site, int]:
-    """The profile. `traces` has each seed's hits by block."""
-    total: defaultdict[int, int] = defaultdict(int)
+    """Counts how often the seeds pass each site. `traces` has each seed's hits by block."""
+    total: Counter[int] = Counter()
     for hits in traces:
-        for block, count in hits.items():
-            total[block] += count
+        total.update(hits)
     return {site: sum(total[block] for block in own) for site, own in blocks.items()}
 
 
 def sample_of(seeds: Sequence[bytes]) -> Sequence[bytes]:
-    """Enough for a profile."""
-    return seeds[:: 1 + len(seeds) // 1000]
+    return seeds[:: 1 + len(seeds) // 1000]  # enough for a profile
 
 
 def check_directed(settings: Settings) -> None:

@@ -33,7 +33,7 @@ _TIMEOUT_MS = 250  # at most: a slow mutant is seldom worth the many that it dis
 _INFERRED_UNITS = 256
 _FOUND = struct.Struct("=II")
 _BLOCK_BYTES = ctypes.sizeof(area.Block)
-_BLOCKS_AT = area.Area.trace.offset + area.Trace.blocks.offset
+_HITS_AT = area.Area.trace.offset + area.Trace.blocks.offset + area.Block.hits.offset
 
 
 def inspect_tracer(path: Path, kind: str, *, reuse: bool) -> Build:
@@ -48,21 +48,21 @@ def inspect_tracer(path: Path, kind: str, *, reuse: bool) -> Build:
 
 @dataclass(frozen=True)
 class Probe:
-    """Of the operands just before some blocks, or just after one."""
+    """A watch on the operands just before some blocks, or just after one."""
 
     before: tuple[int, ...] = ()
     after: int = 0
 
 
 @dataclass
-class Harvest:
+class FoundInputs:
     new: list[bytes] = field(default_factory=list)
     suspects: list[bytes] = field(default_factory=list)
-    crashing: list[bytes] = field(default_factory=list)  # among those
+    crashing: list[bytes] = field(default_factory=list)  # among the suspects
 
 
 class Tracer:
-    """Raises BuildError, OSError and Cancelled as an Executor does."""
+    """One running build. It raises BuildError, OSError and Cancelled as an Executor does."""
 
     def __init__(
         self, build: Build, target: Target, settings: Settings, workspace: Workspace
@@ -73,7 +73,7 @@ class Tracer:
         self._memory = mmap.mmap(self._fd, 0)
         self._area = area.Area.from_buffer(self._memory)
         self._blocks = self._area.trace.blocks
-        self._calls_told = self.load_address = 0
+        self._calls_read = self.load_address = 0
         self._random = random.Random()
         settings = settings.model_copy(update={"timeout": min(settings.timeout, _TIMEOUT_MS)})
         recipe = Recipe(build.fitted_to(target), target, settings, nice=0, warmup_ms=0)
@@ -91,14 +91,14 @@ class Tracer:
 
     def _describe(self) -> Graph:
         self._turn(Task.DESCRIBE, b"")
-        self.load_address, *told = array.array("Q", self._found() or bytes(8))
+        self.load_address, *words = array.array("Q", self._output() or bytes(8))
         tables: tuple[list[int], list[int]] = [], []
         at = 0
         for table in itertools.cycle(tables):
-            if at >= len(told):
+            if at >= len(words):
                 break
-            table += told[at + 1 : at + 1 + told[at]]
-            at += 1 + told[at]
+            table += words[at + 1 : at + 1 + words[at]]
+            at += 1 + words[at]
         if not tables[0] or not tables[1]:
             raise BuildError(
                 f"{self._path} has no control-flow tables.",
@@ -106,7 +106,7 @@ class Tracer:
             )
         return Graph(*tables)
 
-    def _found(self) -> bytes:
+    def _output(self) -> bytes:
         size = min(self._area.answer.found_bytes, area.FOUND_BYTES)
         return self._memory[area.Area.found.offset : area.Area.found.offset + size]
 
@@ -129,41 +129,38 @@ class Tracer:
             if not done:  # a target has written over the search's state
                 break
 
-    def _harvest(self) -> Harvest:
-        found, harvest, at = self._found(), Harvest(), 0
-        while at + _FOUND.size <= len(found):
-            size, why = _FOUND.unpack_from(found, at)
-            at += _FOUND.size + min(size, area.SEED_BYTES)
-            data = found[at - min(size, area.SEED_BYTES) : at]
-            harvest.new += [data] * bool(why & area.FOUND_NEW)
-            harvest.suspects += [data] * bool(why & area.FOUND_SUSPECT)
-            harvest.crashing += [data] * bool(why & area.FOUND_CRASH)
-        return harvest
-
-    def _column(self, member: str) -> slice:
-        start = _BLOCKS_AT + getattr(area.Block, member).offset
-        return slice(start, start + len(self.graph) * _BLOCK_BYTES, _BLOCK_BYTES)
+    def _found(self) -> FoundInputs:
+        output, found, at = self._output(), FoundInputs(), 0
+        while at + _FOUND.size <= len(output):
+            size, why = _FOUND.unpack_from(output, at)
+            start = at + _FOUND.size
+            at = start + min(size, area.SEED_BYTES)
+            data = output[start:at]
+            found.new += [data] * bool(why & area.FOUND_NEW)
+            found.suspects += [data] * bool(why & area.FOUND_SUSPECT)
+            found.crashing += [data] * bool(why & area.FOUND_CRASH)
+        return found
 
     def mark_targets(self, blocks: Collection[int]) -> None:
         for block in blocks:
             self._blocks[block].flags |= area.TARGET
 
     def trace(self, seed: bytes) -> tuple[dict[int, int], bool]:
-        """Hits by block, and whether the run came to its end."""
-        self._memory[self._column("hits")] = bytes(len(self.graph))
+        """Runs a seed. Returns the hits by block, and whether the run came to its end."""
+        column = slice(_HITS_AT, _HITS_AT + len(self.graph) * _BLOCK_BYTES, _BLOCK_BYTES)
+        self._memory[column] = bytes(len(self.graph))
         self._turn(Task.RUN, seed)
-        hits = self._memory[self._column("hits")]
+        hits = self._memory[column]
         blocks = (hit.start() for hit in re.finditer(rb"[^\0]", hits))
         return {block: hits[block] for block in blocks}, not self._area.answer.failures
 
-    def take_in_calls(self) -> None:
+    def add_new_calls(self) -> None:
         """Adds to the graph the indirect calls that were first made since the last time."""
-        trace, told = self._area.trace, self._calls_told
-        self._calls_told = min(trace.call_count, area.MAX_CALLS)
-        for call in trace.calls[told : self._calls_told]:
-            self.graph.add_call(
-                *((a + self.load_address) % 2**64 for a in (call.site, call.callee))
-            )
+        trace, first = self._area.trace, self._calls_read
+        self._calls_read = min(trace.call_count, area.MAX_CALLS)
+        for call in trace.calls[first : self._calls_read]:
+            site, callee = call.site + self.load_address, call.callee + self.load_address
+            self.graph.add_call(site % 2**64, callee % 2**64)
 
     @contextlib.contextmanager
     def _probing(self, probes: Sequence[Probe]) -> Iterator[None]:
@@ -182,19 +179,19 @@ class Tracer:
 
     def positions(
         self, seed: bytes, probes: Sequence[Probe], *, by_labels: bool, seconds: float
-    ) -> tuple[list[list[int]], Harvest]:
-        """For each of up to PROBES - 1 probes, the offsets of the bytes that reach it."""
+    ) -> tuple[list[list[int]], FoundInputs]:
+        """Finds the offsets of the bytes that reach each of up to PROBES - 1 probes."""
         unit = math.ceil(max(len(seed), 1) / (area.UNITS if by_labels else _INFERRED_UNITS))
         task = Task.TAINT if by_labels else Task.INFER
         with self._probing(probes):
             self._turn(task, seed, seconds, probes=len(probes) + 1, unit=unit)
-        found = []
+        positions = []
         for row in self._area.depends[1 : len(probes) + 1]:
             bits = f"{int.from_bytes(row, 'little'):b}"[::-1]
             starts = (bit.start() * unit for bit in re.finditer("1", bits))
             offsets = (at for start in starts for at in range(start, min(start + unit, len(seed))))
-            found.append(list(offsets))
-        return found, self._harvest()
+            positions.append(list(offsets))
+        return positions, self._found()
 
     def search(
         self,
@@ -206,7 +203,7 @@ class Tracer:
         *,
         seconds: float,
         **order: int,
-    ) -> Harvest:
+    ) -> FoundInputs:
         if (surplus := len(positions) - area.POSITIONS) > 0:
             positions = positions[self._random.randint(0, surplus) :][: area.POSITIONS]
         held = held[: area.POSITIONS]
@@ -215,4 +212,4 @@ class Tracer:
         self._area.order.held[: len(held)] = held
         with self._probing([focus]):
             self._turn(task, seed, seconds, probes=2, held_count=len(held), **order)
-        return self._harvest()
+        return self._found()

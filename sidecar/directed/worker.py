@@ -15,7 +15,6 @@ import time
 import traceback
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import xxhash
 
@@ -26,7 +25,7 @@ from sidecar.directed.finds import Finds
 from sidecar.directed.pruning import prune
 from sidecar.directed.sites import find_sites
 from sidecar.directed.targets import Lines, sample_of, site_hits
-from sidecar.directed.tracer import Harvest, Tracer, inspect_tracer
+from sidecar.directed.tracer import Tracer, inspect_tracer
 from sidecar.execute.builds import inspect_binary, inspect_build
 from sidecar.execute.executor import Cancel, Workspace
 from sidecar.model.build import Target
@@ -46,7 +45,7 @@ _MAX_WAITING_SECONDS = 1  # of owed checks, past which no target is pushed
 _WHILE_CHECKS_LAG = 0.25  # of its share; a find is worth nothing until it is checked
 _FIRST_COST = 0.001  # seconds for a check, until one has been made
 _MAX_REMEMBERED = 1 << 18
-_TELL_SECONDS, _SAVE_SECONDS = 1, 15
+_STATUS_SECONDS, _SAVE_SECONDS = 1, 15
 _GRACE_SECONDS = 2
 _REACHED_LISTED = 100
 _COUNTS = ("executions", "sent", "cpu_seconds")
@@ -75,64 +74,60 @@ class Worker:
 
     def _start(self, path: Path, kind: str, cancel: Cancel) -> Tracer:
         build = inspect_tracer(path, kind, reuse=self._settings.reuse)
-        tracer = Tracer(
-            build, self._target, self._settings, Workspace(self._campaign.scratch, cancel)
-        )
-        self._tracers.append(tracer)
-        return tracer
-
-    def _start_taint(self, tracer: Tracer, cancel: Cancel) -> Tracer | None:
-        if not (path := self._settings.taint):
-            return None
-        try:
-            taint = self._start(path, "taint", cancel)
-            if taint.graph.function_of == tracer.graph.function_of:
-                return taint
-            why = f"{path} has other blocks than the trace build. Build both from the same source."
-        except BuildError as error:
-            why = str(error)
-        self._warning = f"The directed worker does without its taint build: {why}"
-        return None
+        workspace = Workspace(self._campaign.scratch, cancel)
+        self._tracers.append(Tracer(build, self._target, self._settings, workspace))
+        return self._tracers[-1]
 
     def serve(self, cancel: Cancel) -> None:
         settings = self._settings
         assert settings.trace
         tracer = self._start(settings.trace, "trace", cancel)
-        self._taint = self._start_taint(tracer, cancel)
+        self._taint: Tracer | None = None
+        if path := settings.taint:
+            try:
+                taint = self._start(path, "taint", cancel)
+                if taint.graph.function_of != tracer.graph.function_of:
+                    cause = f"{path} has other blocks than the trace build."
+                    raise BuildError(cause, "Build both from the same source.")
+                self._taint = taint
+            except BuildError as why:
+                self._warning = f"The directed worker does without its taint build: {why}"
         builds = (inspect_binary(path).fingerprint for path in (settings.trace, *settings.builds))
         version = xxhash.xxh3_64_hexdigest(ascii((*builds, settings.aim, settings.prune)).encode())
         state = self._database.fact(facts.DIRECTED_STATE)
         if state.get("version") != version:
-            targets = self._choose_targets(tracer)
+            targets = self._choose_targets(tracer, settings.trace)
             state = {"version": version, "turns": {}, "targets": targets}
         self._targets = state["targets"]
         blocks = [own for _, own in self._targets]
         self._explorer = Explorer(tracer, self._taint, blocks, state["turns"])
-        told_at = saved_at = 0.0
+        status_at = saved_at = 0.0
         try:
             while not self._stopping.is_set():
                 self._step()
-                if time.monotonic() > told_at + _TELL_SECONDS:
-                    told_at = time.monotonic()
-                    self._tell()
+                if time.monotonic() > status_at + _STATUS_SECONDS:
+                    status_at = time.monotonic()
+                    self._store_status()
                 if time.monotonic() > saved_at + _SAVE_SECONDS:
                     saved_at = time.monotonic()
                     self._save(state)
         finally:
-            self._tell()
+            self._store_status()
             self._save(state)
 
-    def _save(self, state: dict[str, Any]) -> None:
+    def _save(self, state: facts.Json) -> None:
         turns = state["turns"] | self._explorer.agenda.turns()
         self._database.set_fact(facts.DIRECTED_STATE, state | {"turns": turns})
 
-    def _choose_targets(self, tracer: Tracer) -> list[tuple[dict[str, Any], list[int]]]:
-        settings = self._settings
-        assert settings.trace
-        lines = Lines(settings.trace)
-        sites = list(map(lines.aimed_at, settings.aim)) or find_sites(
-            self._plain(settings.trace), list(map(inspect_build, settings.builds))
-        )
+    def _choose_targets(self, tracer: Tracer, trace: Path) -> list[tuple[facts.Json, list[int]]]:
+        settings, lines = self._settings, Lines(trace)
+        if not (sites := list(map(lines.aimed_at, settings.aim))):
+            plain = trace
+            # The fuzzed binary has less instrumentation, unless it is sanitized itself.
+            with contextlib.suppress(BuildError):
+                if self._target.plain and not inspect_binary(Path(self._target.plain)).sanitizers:
+                    plain = Path(self._target.plain)
+            sites = find_sites(plain, list(map(inspect_build, settings.builds)))
         blocks = {site: own for site in sites if (own := lines.blocks(site, tracer))}
         if settings.prune and not settings.aim:
             while not (ids := self._owed.held()[Lane.SAVED]):
@@ -142,13 +137,6 @@ class Worker:
             traces = (tracer.trace(seed[:SEED_BYTES])[0] for seed in sample_of(seeds))
             blocks = {s: blocks[s] for s in prune(list(blocks), site_hits(blocks, traces)).kept}
         return [(asdict(site), sorted(own)) for site, own in blocks.items()]
-
-    def _plain(self, trace: Path) -> Path:
-        """The fuzzed binary has less instrumentation, unless it is sanitized itself."""
-        with contextlib.suppress(BuildError):
-            if self._target.plain and not inspect_binary(Path(self._target.plain)).sanitizers:
-                return Path(self._target.plain)
-        return trace
 
     @property
     def _cpu_seconds(self) -> float:
@@ -179,43 +167,38 @@ class Worker:
         ]
         waiting = sum(seconds * done.missing(held[Lane.RARE]) for seconds, done in costs)
         self._checks_lag = waiting > _MAX_WAITING_SECONDS
-        harvest = self._explorer.take_turn(may_push=not self._checks_lag)
-        if harvest is None:
+        found = self._explorer.take_turn(may_push=not self._checks_lag)
+        if found is None:
             self._stopping.wait(0.2)
             return
-        # The checks that it causes are part of its share.
-        self._allowance.spend(sum(seconds for seconds, _ in costs) * self._hand_on(harvest))
 
-    def _hand_on(self, harvest: Harvest) -> int:
-        """Returns how many inputs are now owed a check."""
         if len(self._own) > _MAX_REMEMBERED:
             self._own.clear()
-        for data in harvest.new:  # which the daemon finds in the queue, and checks
+        for data in found.new:  # which the daemon finds in the queue, and checks
             self._finds.add(data)
             self._own.add(hash(data))
-        suspects = [data for data in dict.fromkeys(harvest.suspects) if hash(data) not in self._own]
+        suspects = [data for data in dict.fromkeys(found.suspects) if hash(data) not in self._own]
         if suspects and not self._database.fact(facts.REFUSING):
             self._owed.append(Lane.RARE, [Input(data, _SOURCE) for data in suspects])
             self._own.update(map(hash, suspects))
             self._sent += len(suspects)
-        return len(harvest.new) + len(suspects)
+        checks = len(found.new) + len(suspects)  # that it causes, which are part of its share
+        self._allowance.spend(checks * sum(seconds for seconds, _ in costs))
 
-    def _tell(self) -> None:
+    def _store_status(self) -> None:
         covered = self._explorer.entered
         reached = [site for site, own in self._targets if not covered.isdisjoint(own)]
         counts = sum(tracer.runs for tracer in self._tracers), self._sent, self._cpu_seconds
-        self._database.set_fact(
-            facts.DIRECTED,
-            {
-                "targets": len(self._targets),
-                "reached": len(reached),
-                "finds": self._finds.count,
-                **{k: round(self._earlier[k] + n, 3) for k, n in zip(_COUNTS, counts, strict=True)},
-                "taint": "dfsan" if self._taint else "inferred",
-                "reached_sites": reached[:_REACHED_LISTED],
-                "warning": self._warning,
-            },
-        )
+        status = {
+            "targets": len(self._targets),
+            "reached": len(reached),
+            "finds": self._finds.count,
+            **{k: round(self._earlier[k] + n, 3) for k, n in zip(_COUNTS, counts, strict=True)},
+            "taint": "dfsan" if self._taint else "inferred",
+            "reached_sites": reached[:_REACHED_LISTED],
+            "warning": self._warning,
+        }
+        self._database.set_fact(facts.DIRECTED, status)
 
 
 def _await_end(stopping: threading.Event, cancel: Cancel) -> None:
@@ -228,16 +211,15 @@ def _await_end(stopping: threading.Event, cancel: Cancel) -> None:
 
 
 def main() -> int:
-    """What went wrong is its standard output."""
+    """Runs the worker, and writes what went wrong to standard output."""
     orders = json.loads(sys.stdin.buffer.readline())
     settings, stopping, cancel = Settings(**orders["settings"]), threading.Event(), Cancel()
     target = Target.from_json(orders["target"]) or Target()
     threading.Thread(target=_await_end, args=(stopping, cancel), daemon=True).start()
     try:
+        store = Campaign.at(settings.out).store
         with (
-            contextlib.closing(
-                Database(Campaign.at(settings.out).store, create=False, trusted=True)
-            ) as database,
+            contextlib.closing(Database(store, create=False, trusted=True)) as database,
             contextlib.closing(Worker(database, settings, target, stopping)) as worker,
         ):
             worker.serve(cancel)

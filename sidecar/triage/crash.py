@@ -131,7 +131,7 @@ class Triage:
         return printable_lines("".join(f"{line}\n" for line in lines if line.lstrip()[:1] == "#"))
 
     def _is_demanglers_leak(self, report: Report) -> bool:
-        """Tells a leak of UBSan's own, which loses the names of the types that it prints."""
+        """Tells whether a leak is UBSan's own, which loses the type names that it prints."""
         if report.kind != LEAK or len(report.frames) < 2:  # a quick stack has only two
             return False
         allocator = names.short_name(self._symbols.frames(report.frames[0])[-1].function or "")

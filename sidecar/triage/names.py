@@ -68,7 +68,7 @@ def _outside_brackets(function: str) -> Iterator[str]:
 
 @functools.lru_cache(maxsize=1 << 12)
 def _scopes(function: str) -> tuple[str, ...]:
-    """The parts of the qualified name, outermost first."""
+    """Returns the parts of the qualified name, outermost first."""
     scopes: list[str] = []
     joined = False
     tokens = _outside_brackets(function)
@@ -91,17 +91,18 @@ def _scopes(function: str) -> tuple[str, ...]:
 
 
 def plain_name(function: str) -> str:
-    """Without return type, template arguments, parameters or a clone's suffix."""
+    """Strips the return type, template arguments, parameters and a clone's suffix."""
     return "::".join(_scopes(function))
 
 
 def short_name(function: str) -> str:
-    """Without its namespaces and class too, which gcc leaves out for some functions."""
+    """Returns the bare name, since gcc leaves out the namespace and class of some functions."""
     return _scopes(function)[-1]
 
 
 def is_own(frame: Frame, intercepted: Collection[str]) -> bool:
-    """`intercepted` holds the libc functions that a runtime defines inside the frame's module."""
+    """Tells whether a frame is the target's own code. `intercepted` holds the libc functions that a
+    runtime defines inside the frame's module."""
     if not frame.module or _RUNTIME_MODULE.match(os.path.basename(frame.module)):
         return False
     if frame.function and _RUNTIME_FUNCTION.match(plain_name(frame.function)):
@@ -121,7 +122,7 @@ def is_abort_helper(frame: Frame) -> bool:
 
 
 def is_allocation_wrapper(frame: Frame) -> bool:
-    """By the name's last word: xmalloc and bfd_zalloc wrap, alloc_table and free_list do not."""
+    """Tells a wrapper by its last word: xmalloc and bfd_zalloc, not alloc_table or free_list."""
     words = _words(frame)
     wraps = bool(_ALLOCATOR_WORD.fullmatch(words[-1]))
     return wraps or any(re.fullmatch("x?(m|c|re)alloc", word) for word in words)

@@ -1,4 +1,4 @@
-"""How soon a person should look. It is a first guess from the report, not a proof of anything."""
+"""Guesses from a report how soon a person should look. It proves nothing."""
 
 from sidecar.model.crash import Report
 from sidecar.oracles import ORACLES
@@ -10,7 +10,7 @@ _NULL_PAGES = 1 << 16
 
 
 def judge(report: Report) -> tuple[str, str]:
-    """One of model.crash.SEVERITIES, and the reason."""
+    """Returns one of model.crash.SEVERITIES, and the reason."""
     kind, family = report.kind, kinds.family(report.kind)
     if family == "lifetime":
         return "high", "memory is used or freed after its lifetime ended"
@@ -18,28 +18,25 @@ def judge(report: Report) -> tuple[str, str]:
         return "high", "the allocator is handed a block that it did not give out so"
     if kind == kinds.UNINITIALISED:
         return "medium", "uninitialised memory steers the program, and may disclose old data"
-    if family == "memory":
-        return _judge_access(report)
     if kind == LEAK:
         return "low", "memory is lost, not corrupted"
     if kind == kinds.STACK_OVERFLOW:
         return "low", "the stack runs out, which ends the program"
     if family in ("abort", "division"):
         return "low", "the program stops, with no sign of corruption"
-    return ORACLES[report.sanitizer].severity
+    if family != "memory":
+        return ORACLES[report.sanitizer].severity
 
-
-def _judge_access(report: Report) -> tuple[str, str]:
-    faulted = report.kind in ("SEGV", "BUS")
+    faulted = kind in ("SEGV", "BUS")
     if "high value address" in report.text:
         return "high", "an access goes through a wild pointer"
-    if "null" in report.kind or (faulted and (report.address or 0) < _NULL_PAGES):
+    if "null" in kind or (faulted and (report.address or 0) < _NULL_PAGES):
         return "low", "a null pointer is used"
     if BAD_CALL in report.text or "wild jump" in report.text:
         return "high", "a call goes through a wild pointer"
     if report.access == "write":
         return "high", "a write goes outside its object"
-    if report.kind == "negative-size-param" or report.kind.endswith("-param-overlap"):
+    if kind == "negative-size-param" or kind.endswith("-param-overlap"):
         return "high", "a copy has a bad size or overlaps itself"
     if report.access == "read":
         return "medium", "a read goes outside its object, and may disclose memory"

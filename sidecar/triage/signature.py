@@ -25,11 +25,13 @@ def _digest(*parts: object) -> str:
 
 
 def sign(report: Report, source: Source) -> Signature:
-    """`report` is symbolized. `source` gives a file's lines, given its name and its module."""
+    """Signs a symbolized report. `source` gives a file's lines, by its name and module."""
     family = kinds.family(report.kind)
     own = [frame for frame in report.frames if frame.own]
     if report.kind == kinds.STACK_OVERFLOW and (cycle := _recursion(own)):
-        return _sign_recursion(family, cycle)
+        # Cycles that share a function are one bug: a parser has one for each mix of brackets.
+        key, *others = (_digest(_function_of(f) if f.function else f.offset) for f in cycle)
+        return Signature(family, key, None, *_shown(cycle[0]), conclusive=False, also=tuple(others))
     own = _with_stated_place(report, own)
     if not own:
         where = [os.path.basename(frame.module) for frame in report.frames[:1]]
@@ -37,21 +39,19 @@ def sign(report: Report, source: Source) -> Signature:
 
     top, places, conclusive = _blame(report.kind, own)
     texts = [_by_text(frame, source(frame.file, frame.module)) for frame in places]
-    return Signature(
-        family=family,
-        by_position=_digest(*map(_by_position, places)),
-        by_text=_digest("text", *texts) if all(texts) else None,
-        function=names.plain_name(top.function) if top.function else None,
-        file=top.file,
-        line=top.line,
-        conclusive=conclusive,
-        # MSan calls freed memory uninitialised, too.
-        other_family="lifetime" if report.kind == kinds.UNINITIALISED else None,
-    )
+    by_text = _digest("text", *texts) if all(texts) else None
+    by_position = _digest(*map(_by_position, places))
+    # MSan calls freed memory uninitialised, too.
+    other_family = "lifetime" if report.kind == kinds.UNINITIALISED else None
+    return Signature(family, by_position, by_text, *_shown(top), conclusive, other_family)
+
+
+def _shown(frame: Frame) -> tuple[str | None, str | None, int | None]:
+    return names.plain_name(frame.function) if frame.function else None, frame.file, frame.line
 
 
 def _with_stated_place(report: Report, own: list[Frame]) -> list[Frame]:
-    """An optimiser may merge the calls of UBSan's handlers, but not the places that they name."""
+    """Puts the place that UBSan names on top, since an optimiser may merge its handlers' calls."""
     if not report.stated_file or (own and own[0] not in report.frames[:1] and own[0].file):
         return own
     top = own[0] if own else Frame("", 0)
@@ -62,7 +62,8 @@ def _with_stated_place(report: Report, own: list[Frame]) -> list[Frame]:
 
 
 def _blame(kind: str, own: list[Frame]) -> tuple[Frame, list[Frame], bool]:
-    """The frame to show, the places that identify the bug, and whether the stack reached them."""
+    """Returns the frame to show, the places that identify the bug, and whether the stack was
+    deep enough to reach them."""
     family = kinds.family(kind)
     if kind in kinds.AT_ALLOCATOR:
         is_helper = names.is_allocation_wrapper
@@ -96,7 +97,7 @@ def _squeezed(line: str) -> str:
 
 
 def _by_text(frame: Frame, lines: Sequence[str]) -> tuple[object, ...]:
-    """The line's text, and how many lines like it come before it in its function."""
+    """Returns the line's text, and how many like it come before it in its function."""
     if not frame.line or frame.line > len(lines):
         return ()
     text = _squeezed(lines[frame.line - 1])
@@ -105,23 +106,11 @@ def _by_text(frame: Frame, lines: Sequence[str]) -> tuple[object, ...]:
 
 
 def _recursion(own: list[Frame]) -> list[Frame]:
-    """One frame for each function of the cycle, wherever in it the stack ran out."""
-    counts = Counter(_function_of(frame) if frame.function else frame for frame in own)
-    least = max(3, max(counts.values(), default=0) // 4)
+    """Returns one frame for each function of the cycle, wherever in it the stack ran out."""
     calls: dict[object, Counter[Frame]] = {}
     for frame in own:
         key = _function_of(frame) if frame.function else frame
-        if counts[key] >= least:
-            calls.setdefault(key, Counter())[frame] += 1
-    cycle = [sites.most_common(1)[0][0] for sites in calls.values()]
+        calls.setdefault(key, Counter())[frame] += 1
+    least = max(3, max(map(Counter.total, calls.values()), default=0) // 4)
+    cycle = [sites.most_common(1)[0][0] for sites in calls.values() if sites.total() >= least]
     return sorted(cycle, key=lambda frame: (_function_of(frame)[::-1], frame.offset))
-
-
-def _sign_recursion(family: str, cycle: list[Frame]) -> Signature:
-    """Cycles that share a function are one bug: a parser has one for each mix of brackets."""
-    key, *others = (_digest(_function_of(f) if f.function else f.offset) for f in cycle)
-    first = cycle[0]
-    function = names.plain_name(first.function) if first.function else None
-    return Signature(
-        family, key, None, function, first.file, first.line, conclusive=False, also=tuple(others)
-    )

@@ -13,6 +13,7 @@ from sidecar.triage.parse import BAD_CALL
 
 _ASSERTION = re.compile(r"Assertion .{1,500} failed")
 _EXCEPTION = re.compile(r"terminate called after (throwing .{1,300})(?:\n +what\(\): +(.{1,300}))?")
+_THROWS = ("__cxa_throw", "__cxa_rethrow")
 _CHECK_BYTES = 96  # how far before an access its check is looked for
 
 
@@ -40,9 +41,7 @@ def symbolize(report: Report, stderr: str, symbols: Symbols) -> Report:
     if report.kind == "ABRT" and any("__assert" in name for name in functions):
         said = _ASSERTION.findall(stderr)
         return replace(report, kind=kinds.ASSERTION, summary=said[-1] if said else "assertion")
-    if report.kind == "ABRT" and any(
-        f.endswith(("__cxa_throw", "__cxa_rethrow")) for f in functions
-    ):
+    if report.kind == "ABRT" and any(name.endswith(_THROWS) for name in functions):
         thrown = _EXCEPTION.findall(stderr)
         summary = ": ".join(filter(None, thrown[-1])) if thrown else "uncaught exception"
         return replace(report, kind=kinds.EXCEPTION, summary=summary)

@@ -12,7 +12,7 @@ from sidecar.oracles.base import LEAK
 
 class Suppressions:
     def __init__(self, rules: str = "") -> None:
-        """Each line of `rules` is CHECK:TEMPLATE, and a template knows `*`, `^` and `$`."""
+        """Parses lines of CHECK:TEMPLATE, where a template knows `*`, `^` and `$`."""
         self._rules: dict[str, list[re.Pattern[str]]] = {}
         for line in rules.splitlines():
             check, _, template = line.strip().partition(":")
