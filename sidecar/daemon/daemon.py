@@ -150,11 +150,9 @@ class Daemon:
         self.builds.follow_target()
         self.builds.notice_rebuilds()
         scheduler, troubles = self.work.scheduler, self.monitor.troubles
-        target = (
-            (self.builds.target or Target()) if with_services and self.builds.checkers else None
-        )
+        may_run = with_services and self.builds.checkers
         for service in self.services:
-            service.tend(scheduler.settings, target)
+            service.tend(scheduler.settings, (self.builds.target or Target()) if may_run else None)
             troubles[service] = service.trouble
         troubles["router"] = scheduler.router.trouble
         self.work.free_log()

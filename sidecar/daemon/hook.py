@@ -19,7 +19,7 @@ from sidecar.model.crash import Bug
 from sidecar.model.errors import SetupError
 from sidecar.model.settings import Settings
 from sidecar.report.describe import bug_json
-from sidecar.store.catalog import Catalog, Told
+from sidecar.store.catalog import Announced, Catalog
 from sidecar.store.database import Database
 from sidecar.store.facts import HOOK_FAILED_FOR
 
@@ -70,10 +70,10 @@ class Hook:
     def step(self) -> None:
         if self._call and not self._has_ended(self._call):
             return
-        for bug in self._catalog.at_stage(Told.LOGGED):
+        for bug in self._catalog.at_stage(Announced.LOGGED):
             if self.settings.on_new_bug and not bug.muted and self._start(bug):
                 return
-            self._catalog.advance(bug, Told.HANDED_OVER)
+            self._catalog.advance(bug, Announced.HANDED_OVER)
 
     def _start(self, bug: Bug) -> bool:
         environment = {
@@ -112,7 +112,7 @@ class Hook:
                 call.kill()
                 call.said = f"it was stopped after {_LIMIT_SECONDS} s".encode()
             return False
-        self._catalog.advance(call.bug, Told.HANDED_OVER)
+        self._catalog.advance(call.bug, Announced.HANDED_OVER)
         self._database.set_fact(HOOK_FAILED_FOR, call.bug.id if status else None)
         if status:
             said = call.said.decode(errors="replace").strip()

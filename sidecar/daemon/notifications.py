@@ -10,7 +10,7 @@ from sidecar.daemon.systemd import Notifier
 from sidecar.model.campaign import Campaign
 from sidecar.model.settings import Settings
 from sidecar.model.text import counted
-from sidecar.store.catalog import Catalog, Told
+from sidecar.store.catalog import Announced, Catalog
 from sidecar.store.database import Database
 from sidecar.store.facts import HOOK_FAILED_FOR
 
@@ -55,13 +55,13 @@ class Notifications:
     def announce_bugs(self) -> None:
         """Logs the bugs that nobody was told of. A kill may repeat one, but never skips it."""
         catalog = Catalog(self._database, self._campaign)
-        for bug in catalog.at_stage(Told.NOBODY):
+        for bug in catalog.at_stage(Announced.NOT_YET):
             if not bug.muted:
                 event = "bug is back" if bug.returned_at else "new bug"
                 log.warning(
                     event, id=bug.id, kind=bug.lead.kind, function=bug.function, at=bug.place
                 )
-            catalog.advance(bug, Told.LOGGED)
+            catalog.advance(bug, Announced.LOGGED)
         self.hook.step()
 
     def tell_systemd(self) -> None:

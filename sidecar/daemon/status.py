@@ -45,8 +45,8 @@ def read_status(database: Database, campaign: Campaign) -> Json:
             "spare_checks": record.spare_checks,
             "spare_cpu_seconds": round(record.spare_cpu_seconds, 3),
             "backlog": record.backlog(held),
-            "timeouts": counters.get(f"timeout.{record.name}", 0),
-            "out_of_memory": counters.get(f"out-of-memory.{record.name}", 0),
+            "timeouts": counters[f"timeout.{record.name}"],
+            "out_of_memory": counters[f"out-of-memory.{record.name}"],
             "suspended": record.suspended,
             "mode": record.mode,
             "heap_gb": record.heap_gb,
@@ -54,7 +54,7 @@ def read_status(database: Database, campaign: Campaign) -> Json:
         for record in records
     ]
     if fleet:
-        fleet |= {key: counters.get(key, 0) for key in ("skipped", "lent")}
+        fleet |= {key: counters[key] for key in ("skipped", "lent")}
         if pid is None:
             fleet |= {"connected": False, "worker_jobs": 0}
     paths = [record.path for record in records]
@@ -68,10 +68,10 @@ def read_status(database: Database, campaign: Campaign) -> Json:
         "backlog": max((b["backlog"] for b in builds if not b["suspended"]), default=0),
         "backlog_clears_in": live.get("clears_in"),
         "lost": sum(tap.lost for tap in taps),
-        "refused": counters.get("refused", 0),
-        "unfiled": counters.get("unfiled", 0),
-        "oversize": counters.get("oversize", 0) + sum(tap.oversize for tap in taps),
-        "shed": counters.get("shed", 0) + sum(tap.shed for tap in taps),
+        "refused": counters["refused"],
+        "unfiled": counters["unfiled"],
+        "oversize": counters["oversize"] + sum(tap.oversize for tap in taps),
+        "shed": counters["shed"] + sum(tap.shed for tap in taps),
         "sample_crashes": sampled,
         "sample_missed": round(missed / sampled, 4) if sampled else None,
         "bugs": sum(states.values()),

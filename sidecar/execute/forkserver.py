@@ -181,10 +181,8 @@ def _run_batch(server: Server, inputs: Sequence[bytes], request: shim.Request) -
         server.memory.madvise(mmap.MADV_REMOVE, _KEPT_BYTES)
 
     def printed(begin: int, end: int) -> str:
-        text = (
-            os.pread(server.reports, min(end - begin, _MAX_REPORT), begin) if begin < end else b""
-        )
-        return text.decode(errors="surrogateescape")
+        size = max(min(end - begin, _MAX_REPORT), 0)
+        return os.pread(server.reports, size, begin).decode(errors="surrogateescape")
 
     done = min(max(shared.done, 1), count)
     failures = [

@@ -73,10 +73,8 @@ class RemoteChecker:
         if not result.error and total.done < len(request.inputs):
             return
         del self._requests[result.job.tag]
-        index, by_fault = (
-            {id(x): number for number, x in enumerate(request.inputs)},
-            total.by_fault(),
-        )
+        index = {id(each): number for number, each in enumerate(request.inputs)}
+        by_fault = total.by_fault()
         outcome = Outcome.model_construct(
             ticket=request.ticket,
             done=total.done,

@@ -136,12 +136,8 @@ class FleetRouter(Router):
             self._ask(part) if any(patterns) and self._is_up else self._ready.append(part)
 
     def _ask(self, part: _Part) -> None:
-        broker, scope, patterns = (
-            self._link.broker,
-            self._scope(part.whole.checker),
-            part.patterns(),
-        )
-        part.claim = self._link.call(lambda: broker.claim(scope, patterns))
+        scope, patterns = self._scope(part.whole.checker), part.patterns()
+        part.claim = self._link.call(lambda: self._link.broker.claim(scope, patterns))
         part.due = time.monotonic() + _CLAIM_PATIENCE
         self._asking.append(part)
 

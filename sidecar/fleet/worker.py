@@ -66,9 +66,8 @@ class Worker:
     def _serve_these_builds(self) -> None:
         scratch, self._held = self._settings.out, []
         with contextlib.ExitStack() as stack:
-            stack.callback(
-                (remote := RemoteChecker(self._settings, self._engines, self._jobs)).close
-            )
+            remote = RemoteChecker(self._settings, self._engines, self._jobs)
+            stack.callback(remote.close)
             builds, taken = remote.builds, deque[Delivery]()
             for checker in builds.values():
                 checker.try_starting(scratch)

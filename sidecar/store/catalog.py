@@ -18,10 +18,10 @@ from sidecar.store.database import Database
 _SAYS_LITTLE = ("SEGV", "BUS", "FPE", "ILL", "TRAP", "use-of-uninitialized-value")
 
 
-class Told(enum.IntEnum):
+class Announced(enum.IntEnum):
     """How far a bug has been announced."""
 
-    NOBODY = 0
+    NOT_YET = 0
     LOGGED = 1
     HANDED_OVER = 2  # to the user's command, if there was one
 
@@ -110,13 +110,13 @@ class Catalog:
             self._execute("UPDATE bugs SET unwritten = 0 WHERE id = ?", (bug.id,))
             self._execute("UPDATE evidence SET listed = 1 WHERE bug = ?", (bug.id,))
 
-    def at_stage(self, told: Told) -> list[Bug]:
-        return self._select("listed AND announced = ?", told)
+    def at_stage(self, stage: Announced) -> list[Bug]:
+        return self._select("listed AND announced = ?", stage)
 
-    def advance(self, bug: Bug, told: Told) -> None:
+    def advance(self, bug: Bug, stage: Announced) -> None:
         """Moves a bug on from the stage before. One that has come back meanwhile starts again."""
         change = "UPDATE bugs SET announced = ?1 WHERE id = ?2 AND announced = ?1 - 1"
-        self._execute(change, (told, bug.id))
+        self._execute(change, (stage, bug.id))
 
     def inputs(self, bug: Bug) -> tuple[bytes, bytes]:
         """Returns a bug's first input and its smallest."""
