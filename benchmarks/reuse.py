@@ -2,7 +2,8 @@
 
 The inputs are those that a short campaign owed. Our checks go through the daemon's executor and
 triage, with every bug known already. The way with a fork each takes every sixteenth input. The bare
-loop cannot go on after a report, so it gets the inputs without one.
+loop cannot go on after a report, so it gets the inputs without one on any build: what MSan makes of
+a read out of bounds depends on the runs before it.
 """
 
 import os
@@ -34,11 +35,15 @@ def _bare_microseconds(target: Program, kind: str, inputs: Sequence[bytes]) -> f
     return float(said.stdout) / len(inputs) * 1e6
 
 
-def _compare(bench: Bench, target: Program, kind: str, inputs: Sequence[bytes]) -> None:
+def _compare(
+    bench: Bench, target: Program, kind: str, inputs: Sequence[bytes], faulty: set[bytes]
+) -> None:
+    """Adds to `faulty` the inputs that fail on this build."""
     with replayer(bench, target, kind) as ours:
         checked = ours.check(inputs)
         failed = {each.input.data for each in (*checked.crashes, *checked.stalls)}
-        clean, alone = [data for data in inputs if data not in failed], [[d] for d in inputs[::16]]
+        faulty |= failed
+        clean, alone = [data for data in inputs if data not in faulty], [[d] for d in inputs[::16]]
         _microseconds(ours, alone)
         rows = [
             (
@@ -63,5 +68,6 @@ def measure(bench: Bench) -> None:
     target = programs(bench.work)["stb_image"]
     records = record(bench, target, 1, bench.executions(target.executions))
     inputs = [each["input"] for each in first_of_each(records, "bitmap")]
+    faulty: set[bytes] = set()
     for kind in ("asan", "msan"):
-        _compare(bench, target, kind, inputs)
+        _compare(bench, target, kind, inputs, faulty)
