@@ -23,8 +23,8 @@ from sidecar.execute.forkserver import ForkEngine
 from sidecar.execute.recipe import Recipe
 from sidecar.light.engine import LightEngine
 from sidecar.light.modes import MODES
-from sidecar.model.build import Target
 from sidecar.model.settings import Settings
+from sidecar.model.target import Target
 
 _TURN = 64
 

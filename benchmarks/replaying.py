@@ -13,9 +13,9 @@ from sidecar.check.checker import Checker
 from sidecar.execute.builds import inspect_build
 from sidecar.execute.executor import Executors, Workspace
 from sidecar.intake.recording import read_records
-from sidecar.model.build import Target
 from sidecar.model.job import Checked
 from sidecar.model.settings import Settings
+from sidecar.model.target import Target
 from sidecar.model.work import MAX_BATCH_INPUTS, Input
 from sidecar.plugins import engine_for
 

@@ -20,7 +20,7 @@ static inline uint64_t sc_min(uint64_t a, uint64_t b) { return a < b ? a : b; }
 static inline uint64_t sc_max(uint64_t a, uint64_t b) { return a > b ? a : b; }
 
 static inline uint64_t sc_clock_us(clockid_t clock) {
-  struct timespec now;
+  struct timespec now = {0};
   clock_gettime(clock, &now);
   return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
 }

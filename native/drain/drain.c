@@ -29,6 +29,7 @@ enum sc_verdict sc_drain_open(struct sc_reader *reader, int fd) {
                                .capacity = found.capacity,
                                .tail = found.tail,
                                .origin = found.origin,
+                               .tally.pid = found.tally.pid,
                                .fd = fd};
   return SC_RING_READY;
 }

@@ -63,11 +63,6 @@ void sc_deliver(uint32_t index) {
   sc_exit(SC_EXIT_UNDELIVERED);
 }
 
-uint32_t sc_report_position(void) {
-  long position = syscall(SYS_lseek, sc_shim.reports, 0, SEEK_CUR);
-  return position < 0 ? sc_shim.shared->report_start : (uint32_t)position;
-}
-
 void sc_add_event(struct sc_event event) {
   struct sc_shared *shared = sc_shim.shared;
   if (shared->event_count >= SC_BATCH_INPUTS) return;

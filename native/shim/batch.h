@@ -9,5 +9,4 @@ void sc_load_source(void);  // from the set-up's library, if it names one
 
 bool sc_may_start(uint32_t index);  // advances the source; false once the batch is over
 void sc_deliver(uint32_t index);    // writes the input to its file or standard input, or exits
-uint32_t sc_report_position(void);
 void sc_add_event(struct sc_event event);

@@ -7,6 +7,10 @@
 #include <unistd.h>
 
 #include "shim/batch.h"
+#include "shim/fatal.h"
+#include "shim/modules.h"
+#include "shim/observe.h"
+#include "shim/reports.h"
 #include "shim/runtime.h"
 #include "shim/state.h"
 
@@ -16,10 +20,30 @@ static size_t allocated_before;
 static size_t allocated(void) { return sc_runtime.allocated ? sc_runtime.allocated() : 0; }
 bool sc_in_child(void) { return own_pid != 0; }
 
-// Checks for leaks and exits. The runtime's own check at exit is turned off.
+static bool report_leaks(void) {
+  bool leaked = sc_runtime_report_leaks();
+  if (leaked) sc_report_libraries(false);
+  return leaked;
+}
+
+// Ends a run that called exit: with its stack if that is a crash, else with a leak check.
 static void leave(int status, void *unused) {
   (void)unused;
-  if (getpid() == own_pid && sc_shim.request.leaks) sc_runtime_report_leaks();
+  if (getpid() != own_pid) sc_exit(status);
+  if (sc_shim.request.observe) sc_report_libraries(true);
+  bool in_harness = sc_shim.setup.exit_is_crash && sc_shim.shared->stage == SC_CALLED;
+  if (in_harness || (status & 0xff) == sc_shim.setup.crash_status) {
+    if (in_harness) sc_shim.shared->stage = SC_CALLED_EXIT;
+    sc_runtime_pause_checks();
+    sc_collect_own_log();
+    sc_report("The program exits with status %d.\n", status & 0xff);  // triage knows these words
+    sc_report_stack(0);
+  } else if (sc_shim.request.leaks && sc_shim.setup.leaks_at_exit) {
+    sc_report_libraries(false);
+    return;  // to the runtime's handler, which was registered before ours
+  } else if (sc_shim.request.leaks) {
+    report_leaks();
+  }
   sc_exit(status);
 }
 
@@ -53,18 +77,30 @@ void sc_child_start(void) {
   }
   if (!sc_shim.request.thorough && !sc_shim.request.leaks) on_exit(leave_early, NULL);
   if (sc_shim.request.leaks) allocated_before = allocated();
+  sc_plant_breakpoints();
 }
 
 void sc_next_input(void) {
   if (getpid() != own_pid) sc_exit(0);
   struct sc_shared *shared = sc_shim.shared;
+  if (sc_shim.request.leaks && sc_shim.setup.leaks_at_exit) {
+    sc_shim.setup.exit_is_crash = false;
+    exit(0);
+  }
+  if (sc_shim.request.observe) sc_report_libraries(true);
+  sc_forget_fault();
   static uint32_t finished;
   uint32_t input = sc_shim.first_input + finished++;
   // A leak check costs hundreds of runs, and an input that frees all it allocates needs none.
   bool retire = false;
-  if (sc_shim.request.leaks && allocated() != allocated_before) {
-    retire = sc_runtime_report_leaks();  // every later check would report the same leak
+  if (sc_shim.request.leaks && (!sc_runtime.allocated || allocated() != allocated_before)) {
+    retire = report_leaks();  // every later check would report the same leak
     allocated_before = allocated();
+  }
+  if (*sc_shim.setup.log_folder) {
+    sc_runtime_pause_checks();
+    sc_collect_own_log();
+    sc_runtime_resume_checks();
   }
   uint32_t position = sc_report_position();
   if (position != shared->report_start) {
@@ -77,6 +113,7 @@ void sc_next_input(void) {
     shared->report_start = position;
   }
   retire = retire || !sc_may_start(input + 1);
+  shared->stage = SC_NOT_CALLED;
   shared->current = input + 1;
   shared->retired = retire;
   if (retire) sc_exit(0);
@@ -96,6 +133,7 @@ __attribute__((noinline)) static void run_one(uint32_t index) {
   const uint8_t *input = sc_source.input(index, &size);
   // Exactly the input's size, so that a read past its end is caught.
   uint8_t *copy = malloc(size ? size : 1);
+  sc_shim.shared->stage = copy ? SC_CALLED : SC_NO_MEMORY;
   if (!copy) sc_exit(0);
   memcpy(copy, input, size);
   if (sc_runtime.unpoison) sc_runtime.unpoison(copy, size);

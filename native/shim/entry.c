@@ -6,6 +6,7 @@
 
 #include "shim/batch.h"
 #include "shim/child.h"
+#include "shim/fatal.h"
 #include "shim/runtime.h"
 #include "shim/server.h"
 #include "shim/state.h"
@@ -32,9 +33,10 @@ static int shim_main(int argc, char **argv, char **environment) {
 
 SC_EXPORT int __libc_start_main(main_function *main, int argc, char **argv, void (*init)(void),
                                 void (*fini)(void), void (*loader_fini)(void), void *stack_end) {
-  if (sc_connect()) {
+  if (sc_connect(argv)) {
     sc_load_source();
     sc_runtime_find();
+    sc_note_runtime_handlers();
     sc_child_prepare();
     real_main = main;
     main = shim_main;

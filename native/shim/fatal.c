@@ -1,126 +1,184 @@
 #include "shim/fatal.h"
 
-#include <execinfo.h>
-#include <limits.h>
 #include <link.h>
 #include <signal.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <ucontext.h>
 #include <unistd.h>
 
+#include "shim/observe.h"
+#include "shim/reports.h"
+#include "shim/runtime.h"
 #include "shim/state.h"
-
-#define MAX_FRAMES 250
-
-#if defined(__x86_64__)
-#define PC gregs[REG_RIP]
-#define SP gregs[REG_RSP]
-#else
-#define PC pc
-#define SP sp
-#endif
 
 typedef void handler(int, siginfo_t *, void *);
 
-static handler *next_handler;
-static char executable[PATH_MAX];
+// The kernel's own structure, since the runtimes intercept sigaction.
+struct action {
+  handler *function;
+  unsigned long flags;
+  void (*restorer)(void);
+  uint64_t mask;
+};
 
-#define REPORT(...)                                                           \
-  do {                                                                        \
-    char line[PATH_MAX + 128];                                                \
-    size_t size = (size_t)snprintf(line, sizeof line, __VA_ARGS__);           \
-    syscall(SYS_write, sc_shim.reports, line, sc_min(size, sizeof line - 1)); \
-  } while (0)
+static const int fatal[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP};
+#define FATAL_COUNT (sizeof fatal / sizeof *fatal)
 
-static void report_frame(int number, uintptr_t address) {
+static handler *of_runtime[NSIG];
+static struct action behind[NSIG];  // what the program believes is in place
+static bool in_front[NSIG];
+static volatile bool is_reported;  // this run's fault; what its handler raises is no other
+
+static struct action get_action(int signal) {
+  struct action action = {0};
+  syscall(SYS_rt_sigaction, signal, NULL, &action, sizeof action.mask);
+  return action;
+}
+
+static void set_action(int signal, struct action action) {
+  syscall(SYS_rt_sigaction, signal, &action, NULL, sizeof action.mask);
+}
+
+static struct link_map *module_of(uintptr_t address) {
   Dl_info info;
   struct link_map *module;
-  if (dladdr1((void *)address, &info, (void **)&module, RTLD_DL_LINKMAP)) {
-    REPORT("    #%d 0x%lx  (%s+0x%lx)\n", number, address,
-           *module->l_name ? module->l_name : executable, address - module->l_addr);
-  } else {
-    REPORT("    #%d 0x%lx  (<unknown module>)\n", number, address);
+  return dladdr1((void *)address, &info, (void **)&module, RTLD_DL_LINKMAP) ? module : NULL;
+}
+
+// A call through a null or wild pointer faults where no unwinder can start. This shows the call.
+static bool rewind_bad_call(const siginfo_t *info, mcontext_t *machine) {
+  if (info->si_signo != SIGSEGV || (uintptr_t)machine->SC_PC != (uintptr_t)info->si_addr) {
+    return false;
+  }
+#if defined(__x86_64__)
+  if (!module_of(*(uintptr_t *)machine->SC_SP)) return false;
+  machine->SC_PC = *(greg_t *)machine->SC_SP - 1, machine->SC_SP += 8;
+#else
+  if (machine->regs[30] == machine->SC_PC || !module_of(machine->regs[30])) return false;
+  machine->SC_PC = machine->regs[30] - 4;
+#endif
+  return true;
+}
+
+// Triage knows the words of these two notes.
+static void note_bad_call(void) { sc_report("A call went to an address that holds no code.\n"); }
+static void note_own_handler(void) { sc_report("The program's own handler takes the signal.\n"); }
+
+static void report(int signal, const siginfo_t *info, mcontext_t *machine, bool has_handler) {
+  __auto_type faulting_pc = machine->SC_PC;
+  __auto_type faulting_sp = machine->SC_SP;
+  if (rewind_bad_call(info, machine)) note_bad_call();
+  uintptr_t pc = (uintptr_t)machine->SC_PC, address = (uintptr_t)info->si_addr;
+  bool near_stack = address + 4096 - (uintptr_t)machine->SC_SP < 65536;
+  const char *kind = signal == SIGSEGV && near_stack ? "stack-overflow" : sigabbrev_np(signal);
+  sc_report("==%d==ERROR: Signal: %s on unknown address 0x%012lx (pc 0x%lx)\n", getpid(), kind,
+            address, pc);
+  if (has_handler) note_own_handler();
+  sc_report_stack(pc);
+  sc_report("\nSUMMARY: Signal: %s\n", kind);
+  machine->SC_PC = faulting_pc, machine->SC_SP = faulting_sp;
+}
+
+static void die(int signal) {
+  // Under a hard core limit of 0, only this keeps the kernel from piping a core to a slow handler.
+  prctl(PR_SET_DUMPABLE, 0);
+  set_action(signal, (struct action){0});
+  syscall(SYS_tgkill, getpid(), gettid(), signal);  // at the latest when the handler returns
+}
+
+static void on_signal(int signal, siginfo_t *info, void *context) {
+  if (signal == SIGTRAP && sc_pass_breakpoint(context)) return;
+  mcontext_t *machine = &((ucontext_t *)context)->uc_mcontext;
+  handler *next = behind[signal].function;
+  bool is_own = next && next != of_runtime[signal], is_first = !is_reported;
+  uint32_t position = sc_report_position();
+  sc_runtime_pause_checks();
+  if (is_first && (is_own || !next)) {
+    is_reported = true;
+    report(signal, info, machine, is_own);
+  } else if (is_first && rewind_bad_call(info, machine)) {
+    note_bad_call();
+  }
+  sc_runtime_resume_checks();
+  if (!is_own) {
+    next &&is_first ? next(signal, info, context) : die(signal);
+    return;
+  }
+
+  if (behind[signal].flags & SA_RESETHAND) behind[signal].function = NULL;
+  uint32_t end = sc_report_position();
+  next(signal, info, context);
+  if (is_first && signal != SIGABRT) {  // after which abort() ends the program all the same
+    if (sc_report_position() == end) sc_report_rewind(position);
+    is_reported = false;
   }
 }
 
-static void report_and_die(int signal, siginfo_t *info, void *context) {
-  const mcontext_t *machine = &((ucontext_t *)context)->uc_mcontext;
-  uintptr_t pc = (uintptr_t)machine->PC, address = (uintptr_t)info->si_addr;
-  bool near_stack = address + 4096 - (uintptr_t)machine->SP < 65536;
-  const char *kind = signal == SIGSEGV && near_stack ? "stack-overflow" : sigabbrev_np(signal);
-  REPORT("==%d==ERROR: Signal: %s on unknown address 0x%012lx (pc 0x%lx)\n", getpid(), kind,
-         address, pc);
+static void step_in_front(int signal) {
+  struct action action = get_action(signal);
+  if (action.function == on_signal || (uintptr_t)action.function == (uintptr_t)SIG_IGN) return;
+  behind[signal] = action;
+  action.function = on_signal;
+  action.flags = (action.flags & ~(unsigned long)SA_RESETHAND) | SA_SIGINFO;
+  if (signal == SIGSEGV) action.flags |= SA_ONSTACK;
+  set_action(signal, action);
+}
 
-  void *frames[MAX_FRAMES];
-  int count = backtrace(frames, MAX_FRAMES), top = 0;
-  while (top < count && (uintptr_t)frames[top] != pc) top++;
-  report_frame(0, pc);
-  for (int i = top + 1; i < count; i++) report_frame(i - top, (uintptr_t)frames[i] - 1);
-  REPORT("\nSUMMARY: Signal: %s\n", kind);
-  // Under a hard core limit of 0, only this keeps the kernel from piping a core to a slow handler.
-  prctl(PR_SET_DUMPABLE, 0);
-  kill(getpid(), signal);
+static bool step_aside(int signal) {
+  if (signal < 0 || signal >= NSIG || !in_front[signal]) return false;
+  if (get_action(signal).function == on_signal) set_action(signal, behind[signal]);
+  return true;
+}
+
+// The target's calls see and change the action behind ours.
+#define BEHIND_US(function, signal, ...)                      \
+  __extension__({                                             \
+    bool stepped = step_aside(signal);                        \
+    __auto_type result = NEXT(function)(signal, __VA_ARGS__); \
+    if (stepped) step_in_front(signal);                       \
+    result;                                                   \
+  })
+
+SC_EXPORT int sigaction(int number, const struct sigaction *action, struct sigaction *old) {
+  return BEHIND_US(sigaction, number, action, old);
+}
+
+SC_EXPORT sighandler_t signal(int number, sighandler_t function) {
+  return BEHIND_US(signal, number, function);
+}
+
+// What `signal` means under -std=c11 and the like.
+SC_EXPORT sighandler_t __sysv_signal(int number, sighandler_t function) {
+  return BEHIND_US(__sysv_signal, number, function);
+}
+
+void sc_note_runtime_handlers(void) {
+  for (size_t i = 0; i < FATAL_COUNT; i++) {
+    // So far only a runtime and the constructors of libraries have run.
+    handler *function = get_action(fatal[i]).function;
+    const struct link_map *module = module_of((uintptr_t)function);
+    const char *name = module ? module->l_name : "?";
+    if (!*name || strstr(name, "san.so") || strstr(name, "libclang_rt.")) {
+      of_runtime[fatal[i]] = function;
+    }
+  }
 }
 
 void sc_catch_fatal_signals(void) {
-  static const int fatal[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP};
-  struct sigaction ours = {.sa_sigaction = report_and_die,
-                           .sa_flags = (int)(SA_SIGINFO | SA_ONSTACK | SA_RESETHAND | SA_NODEFER)};
-  bool needed = false;
-  for (size_t i = 0; i < sizeof fatal / sizeof *fatal; i++) {
-    struct sigaction current = {0};
-    if (sigaction(fatal[i], NULL, &current) || current.sa_handler != SIG_DFL) continue;
-    needed |= !sigaction(fatal[i], &ours, NULL);
-  }
-  if (!needed) return;
-
   static char spare_stack[128 << 10];
   stack_t stack;
   if (!sigaltstack(NULL, &stack) && stack.ss_flags & SS_DISABLE) {
     sigaltstack(&(stack_t){.ss_sp = spare_stack, .ss_size = sizeof spare_stack}, NULL);
   }
-  if (readlink("/proc/self/exe", executable, sizeof executable - 1) < 0) strcpy(executable, "?");
-  void *frame;
-  backtrace(&frame, 1);  // loads the unwinder, which a signal handler must not
+  sc_load_unwinder();
+  for (size_t i = 0; i < FATAL_COUNT; i++) {
+    // The kernel needs the restorer that libc fills in.
+    if (!get_action(fatal[i]).function) NEXT(sigaction)(fatal[i], &(struct sigaction){0}, NULL);
+    step_in_front(fatal[i]);
+    in_front[fatal[i]] = true;
+  }
 }
 
-static bool in_a_module(uintptr_t address) {
-  Dl_info info;
-  void *module;
-  return dladdr1((void *)address, &info, &module, RTLD_DL_LINKMAP);
-}
-
-// Rewinds a bad call to its call instruction, and hands every fault on.
-static void on_fault(int signal, siginfo_t *info, void *context) {
-  mcontext_t *machine = &((ucontext_t *)context)->uc_mcontext;
-  bool bad_call = (uintptr_t)machine->PC == (uintptr_t)info->si_addr;
-#if defined(__x86_64__)
-  bad_call = bad_call && in_a_module(*(uintptr_t *)machine->SP);
-  if (bad_call) machine->PC = *(greg_t *)machine->SP - 1, machine->SP += 8;
-#else
-  bad_call = bad_call && machine->regs[30] != machine->PC && in_a_module(machine->regs[30]);
-  if (bad_call) machine->PC = machine->regs[30] - 4;
-#endif
-  // The daemon's report parser knows these words.
-  static const char note[] = "A call went to an address that holds no code.\n";
-  if (bad_call) syscall(SYS_write, sc_shim.reports, note, sizeof note - 1);
-  next_handler(signal, info, context);
-}
-
-void sc_unwind_bad_calls(void) {
-  // The kernel's own structure, since the runtimes intercept sigaction.
-  struct {
-    handler *function;
-    unsigned long flags;
-    void (*restorer)(void);
-    uint64_t mask;
-  } action;
-  if (syscall(SYS_rt_sigaction, SIGSEGV, NULL, &action, sizeof action.mask)) return;
-  if (!(action.flags & SA_SIGINFO) || (uintptr_t)action.function <= (uintptr_t)SIG_IGN) return;
-  next_handler = action.function;
-  action.function = on_fault;
-  syscall(SYS_rt_sigaction, SIGSEGV, &action, NULL, sizeof action.mask);
-}
+void sc_forget_fault(void) { is_reported = false; }

@@ -30,7 +30,12 @@
 #define SC_TABLES 2
 #define SC_REPORT_BYTES (8u << 20)
 
-#define SC_EXIT_UNDELIVERED 125  // the server could not write an input file
+#define SC_BREAKPOINTS (1u << 20)
+#define SC_BREAKPOINTS_AT (32u << 20)  // among the inputs' bytes
+
+// Exit statuses of the server.
+#define SC_EXIT_UNSTARTED 124    // a fresh child ended before it took its input
+#define SC_EXIT_UNDELIVERED 125  // it could not write an input file
 
 enum sc_style {
   SC_STYLE_MAIN,     // a child for each input runs main
@@ -38,23 +43,32 @@ enum sc_style {
   SC_STYLE_LOOP,     // a child runs main, whose __AFL_LOOP takes many inputs
 };
 
-enum sc_ending { SC_RETURNED, SC_SIGNALLED, SC_TIMED_OUT, SC_OUT_OF_MEMORY };
+// SC_EXITED is an exit that the fuzzer takes for a crash. Any other is SC_RETURNED.
+enum sc_ending { SC_RETURNED, SC_SIGNALLED, SC_TIMED_OUT, SC_OUT_OF_MEMORY, SC_EXITED };
+
+enum sc_stage { SC_NOT_CALLED, SC_NOT_STARTED, SC_NO_MEMORY, SC_CALLED, SC_CALLED_EXIT };
 
 struct sc_setup {
   uint64_t harness, initialize;  // addresses in the executable's file, or 0
   // Likewise, of the runtime's functions: gcc exports none of them from a static runtime.
   uint64_t set_report_fd, poison, allocated_bytes, leak_check, ubsan_handler;
+  uint64_t disable_checks, enable_checks, unpoison, unpoison_param;
   uint64_t afl_connected;                                   // and of afl-cc's flag
   uint64_t table_starts[SC_TABLES], table_ends[SC_TABLES];  // and of the runtime's stack depots
   uint32_t style;
   uint32_t deferred;       // fork at __AFL_INIT, not before main
   uint32_t late_start;     // call `initialize` in each child, as it starts threads
+  uint32_t fresh_start;    // each child executes the build anew, as its constructors start threads
+  uint32_t exit_is_crash;  // in the harness, as under libFuzzer
+  int32_t crash_status;    // an exit status that is a crash, or -1
+  uint32_t leaks_at_exit;  // the runtime checks for leaks only in its own exit handler
   uint32_t background;     // take only CPU time that nobody else wants
   uint32_t keep_stderr;    // else it goes to /dev/null once the server is ready
   uint32_t nice;           // the server's, for setpriority; 0 leaves it alone
   uint32_t source_fd;      // a descriptor for the source library, or 0
   char input_path[1024];   // empty: standard input, which is a file
   char source_path[1024];  // a library that makes the inputs (source.h); empty: the batch
+  char log_folder[1024];   // where a runtime writes log.PID, if it cannot be given REPORTS
 };
 
 struct sc_request {
@@ -65,12 +79,20 @@ struct sc_request {
   uint32_t warmup_ms;   // added for a child's first input
   uint32_t memory_mb;   // resident
   uint32_t slice_ms;    // start no further input after this long
+  uint32_t linger_ms;   // unless 0, time out this long after a run's latest report
+  uint32_t observe;     // for one input: fill in `input_read`, and list the libraries in REPORTS
+  uint32_t breakpoints;
+};
+
+struct sc_breakpoint {
+  uint64_t address;  // in ascending order
+  uint32_t replaced, reached;
 };
 
 struct sc_event {
   uint32_t input;
-  uint32_t first_input;  // of the same child
-  uint32_t ending, signal;
+  uint32_t first_input;     // of the same child
+  uint32_t ending, signal;  // or the status, for SC_EXITED
   // In REPORTS: what the input caused lies before `report_end`; a timeout's stack follows it.
   uint32_t report_start, report_end, stack_end;
 };
@@ -82,11 +104,15 @@ struct sc_shared {
   uint32_t done, event_count;
   uint32_t warmup_ms;  // the least that a child's first input took in this batch
   uint64_t cpu_us;     // of the batch, in the server and its children
+  uint32_t input_read;
+  uint32_t exit_status;  // of the last child
 
   // Between a child and the server.
   volatile uint32_t current;       // the input under way
   volatile uint32_t retired;       // the child left of its own accord, before `current`
   volatile uint32_t report_start;  // of `current`
+  volatile uint32_t stage;         // enum sc_stage, of `current`
+  uint64_t slice_end_ms;
 
   uint32_t ends[SC_BATCH_INPUTS];  // of each input among the bytes
   struct sc_event events[SC_BATCH_INPUTS];

@@ -20,10 +20,10 @@ void sc_runtime_find(void) {
   const struct sc_setup *setup = &sc_shim.setup;
   sc_runtime = (struct sc_runtime){
       .set_report_fd = find(setup->set_report_fd, "__sanitizer_set_report_fd"),
-      .disable_checks = find(0, "__msan_scoped_disable_interceptor_checks"),
-      .enable_checks = find(0, "__msan_scoped_enable_interceptor_checks"),
-      .unpoison = find(0, "__msan_unpoison"),
-      .unpoison_param = find(0, "__msan_unpoison_param"),
+      .disable_checks = find(setup->disable_checks, "__msan_scoped_disable_interceptor_checks"),
+      .enable_checks = find(setup->enable_checks, "__msan_scoped_enable_interceptor_checks"),
+      .unpoison = find(setup->unpoison, "__msan_unpoison"),
+      .unpoison_param = find(setup->unpoison_param, "__msan_unpoison_param"),
       .poison = find(setup->poison, "__asan_poison_memory_region"),
       .allocated = find(setup->allocated_bytes, "__sanitizer_get_current_allocated_bytes"),
       .leak_check = find(setup->leak_check, "__lsan_do_recoverable_leak_check"),
@@ -49,6 +49,14 @@ void sc_runtime_find(void) {
   ubsan_handler(&null_argument);
   dup2(saved, STDERR_FILENO);
   syscall(SYS_close, saved);
+}
+
+void sc_runtime_pause_checks(void) {
+  if (sc_runtime.disable_checks) sc_runtime.disable_checks();
+}
+
+void sc_runtime_resume_checks(void) {
+  if (sc_runtime.enable_checks) sc_runtime.enable_checks();
 }
 
 void sc_runtime_redirect_reports(void) {

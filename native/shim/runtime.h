@@ -14,5 +14,7 @@ extern struct sc_runtime {
 
 void *sc_in_executable(uint64_t address);  // converts an address in its file to one in memory
 void sc_runtime_find(void);
+void sc_runtime_pause_checks(void);  // around the shim's own calls into libc; these nest
+void sc_runtime_resume_checks(void);
 void sc_runtime_redirect_reports(void);  // in each new process: the runtime ties the file to a pid
 bool sc_runtime_report_leaks(void);      // returns whether there were any

@@ -16,6 +16,8 @@
 #include "shim/batch.h"
 #include "shim/child.h"
 #include "shim/fatal.h"
+#include "shim/observe.h"
+#include "shim/reports.h"
 #include "shim/runtime.h"
 #include "shim/state.h"
 #include "shim/watch.h"
@@ -39,12 +41,25 @@ static uint32_t record_outcome(struct sc_outcome outcome) {
   uint32_t current = (uint32_t)sc_min(sc_max(shared->current, first), sc_shim.request.count);
   uint32_t position = sc_report_position();
   shared->cpu_us += outcome.cpu_us;
+  shared->exit_status = (uint32_t)outcome.status;
   if (sc_source.failed && outcome.ending != SC_RETURNED) {
     sc_source.failed(outcome.ending == SC_SIGNALLED);
   }
   shared->warmup_ms = (uint32_t)sc_min(shared->warmup_ms, outcome.warmup_ms);
   if (current == sc_shim.request.count || (shared->retired && current > first)) return current;
 
+  if (shared->stage == SC_NOT_STARTED) sc_exit(SC_EXIT_UNSTARTED);
+  if (outcome.ending == SC_RETURNED && sc_shim.setup.style == SC_STYLE_HARNESS &&
+      shared->stage < SC_CALLED) {
+    if (current > first) return current;  // it never ran, and a new child may have the memory
+    if (shared->stage == SC_NOT_CALLED) sc_exit(SC_EXIT_UNSTARTED);
+    outcome.ending = SC_OUT_OF_MEMORY;
+  }
+  if (outcome.ending == SC_RETURNED &&
+      (shared->stage == SC_CALLED_EXIT || outcome.status == sc_shim.setup.crash_status)) {
+    outcome.ending = SC_EXITED;
+    outcome.signal = outcome.status;
+  }
   if (outcome.ending != SC_RETURNED || position != shared->report_start) {
     sc_add_event((struct sc_event){.input = current,
                                    .first_input = first,
@@ -62,8 +77,9 @@ static uint32_t record_outcome(struct sc_outcome outcome) {
 static bool run_batch(bool threaded) {
   struct sc_shared *shared = sc_shim.shared;
   sc_shim.request = shared->request;
-  sc_shim.slice_end_ms = sc_coarse_ms() + sc_shim.request.slice_ms;
-  syscall(SYS_lseek, sc_shim.reports, 0, SEEK_SET);
+  shared->slice_end_ms = sc_shim.slice_end_ms = sc_coarse_ms() + sc_shim.request.slice_ms;
+  sc_collect_logs(true);  // of the start-up
+  sc_report_rewind(0);
   shared->event_count = shared->report_start = 0;
   shared->cpu_us = 0;
   shared->warmup_ms = UINT32_MAX;
@@ -75,7 +91,10 @@ static bool run_batch(bool threaded) {
   do {
     shared->current = sc_shim.first_input = next;
     shared->retired = false;
-    if (sc_shim.setup.style != SC_STYLE_HARNESS) sc_deliver(next);
+    shared->stage = SC_NOT_CALLED;
+    bool by_file = sc_shim.setup.style != SC_STYLE_HARNESS;
+    if (by_file) sc_deliver(next);
+    if (by_file && sc_shim.request.observe) sc_watch_input();
     // The runtimes' at-fork handlers cost more than most runs. They take the allocator's locks,
     // which is needed only if another thread might hold one.
     pid_t child = threaded ? fork() : _Fork();
@@ -88,10 +107,12 @@ static bool run_batch(bool threaded) {
       syscall(SYS_close, child_signals);
       sigaction(SIGCHLD, &target_on_child, NULL);
       sigprocmask(SIG_SETMASK, &target_mask, NULL);
+      if (sc_shim.setup.fresh_start) sc_start_afresh();
       sc_child_start();
       return true;
     }
     next = record_outcome(sc_watch(child, child_signals));
+    if (sc_shim.request.observe) shared->input_read = !by_file || sc_input_was_read();
   } while (sc_may_start(next));
   shared->done = next;
   shared->cpu_us += sc_clock_us(CLOCK_THREAD_CPUTIME_ID) - began_us;
@@ -99,10 +120,14 @@ static bool run_batch(bool threaded) {
 }
 
 void sc_serve(void) {
-  if (sc_runtime.disable_checks) sc_runtime.disable_checks();
+  sc_runtime_pause_checks();
   fflush(NULL);
   sc_catch_fatal_signals();
-  sc_unwind_bad_calls();
+  if (sc_shim.is_fresh_child) {
+    sc_child_start();
+    sc_runtime_resume_checks();
+    return;
+  }
 
   if (sc_shim.setup.nice) setpriority(PRIO_PROCESS, 0, (int)sc_shim.setup.nice);
   if (sc_shim.setup.background) {
@@ -142,5 +167,5 @@ void sc_serve(void) {
     while ((got = syscall(SYS_read, sc_shim.control, &byte, 1)) < 0 && errno == EINTR) continue;
     if (got != 1) sc_quit();
   } while (!run_batch(threads > 1));
-  if (sc_runtime.enable_checks) sc_runtime.enable_checks();
+  sc_runtime_resume_checks();
 }

@@ -12,10 +12,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "shim/batch.h"
+#include "shim/reports.h"
 #include "shim/state.h"
 
 #define TICK_MS 20
+#define SHORT_TICK_MS 4      // for a limit that is only a few ticks
 #define STACK_GRACE_MS 1000  // for a runtime to print the stack of a run that timed out
 #define MAX_LISTED 512
 
@@ -77,37 +78,45 @@ void sc_quit(void) {
 struct meter {
   uint32_t input;
   uint64_t charged_ms, last_ms, last_cpu_ms;
+  uint32_t report_end;   // as last seen
+  uint64_t reported_ms;  // what was charged when that moved
 };
 
 // Returns the limit that the child has exceeded, or SC_RETURNED. An input is charged its CPU time
 // and its sleep, never the time that it waited for a CPU. So a busy machine makes no timeouts.
 static enum sc_ending check_limits(struct meter *meter, pid_t child) {
   char path[64], text[1024], state = 0;
-  unsigned long user = 0, system = 0, pages = 0;
+  unsigned long pages = 0;
   snprintf(path, sizeof path, "/proc/%d/stat", child);
   const char *after_name = read_text(path, text, sizeof text) ? strrchr(text, ')') : NULL;
   const char *format =
-      ") %c %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %lu %lu %*s %*s %*s %*s %*s %*s %*s %*s %lu";
-  if (after_name) sscanf(after_name, format, &state, &user, &system, &pages);
+      ") %c %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %lu";
+  if (after_name) sscanf(after_name, format, &state, &pages);
 
+  clockid_t clock;
   uint64_t now_ms = sc_coarse_ms();
-  uint64_t total_cpu_ms = (user + system) * 1000 / (uint64_t)sysconf(_SC_CLK_TCK);
+  uint64_t total_cpu_ms = clock_getcpuclockid(child, &clock) ? 0 : sc_clock_us(clock) / 1000;
   uint64_t cpu_ms = total_cpu_ms - sc_min(meter->last_cpu_ms, total_cpu_ms);
   uint64_t slept_ms = state == 'R' ? 0 : sc_min(now_ms - meter->last_ms, 2 * TICK_MS);
   uint32_t input = sc_shim.shared->current;
   uint64_t charged_ms = input == meter->input ? meter->charged_ms + sc_max(cpu_ms, slept_ms) : 0;
-  *meter = (struct meter){input, charged_ms, now_ms, total_cpu_ms};
-
   const struct sc_request *request = &sc_shim.request;
+  uint32_t report_end = request->linger_ms ? sc_report_position() : 0;
+  uint64_t reported_ms = report_end == meter->report_end ? meter->reported_ms : charged_ms;
+  *meter = (struct meter){input, charged_ms, now_ms, total_cpu_ms, report_end, reported_ms};
+
   if (pages * (uint64_t)sysconf(_SC_PAGESIZE) >> 20 > request->memory_mb) return SC_OUT_OF_MEMORY;
   uint64_t limit_ms = request->timeout_ms + (input == sc_shim.first_input ? request->warmup_ms : 0);
+  if (report_end) limit_ms = sc_min(limit_ms, reported_ms + request->linger_ms);
   return charged_ms > limit_ms ? SC_TIMED_OUT : SC_RETURNED;
 }
 
 struct sc_outcome sc_watch(pid_t child, int child_signals) {
   uint32_t first = sc_shim.first_input;
   struct meter meter = {.input = first, .last_ms = sc_coarse_ms()};
-  struct sc_outcome outcome = {.ending = SC_RETURNED, .warmup_ms = UINT32_MAX};
+  struct sc_outcome outcome = {
+      .ending = SC_RETURNED, .status = SC_NO_STATUS, .warmup_ms = UINT32_MAX};
+  int tick_ms = sc_shim.request.timeout_ms < 4 * TICK_MS ? SHORT_TICK_MS : TICK_MS;
   uint64_t first_ms = 0, kill_at_ms = UINT64_MAX;
   bool stopped = false;
   struct rusage usage = {0};
@@ -115,7 +124,7 @@ struct sc_outcome sc_watch(pid_t child, int child_signals) {
 
   for (;;) {
     struct pollfd fds[] = {{child_signals, POLLIN, 0}, {sc_shim.control, POLLIN, 0}};
-    poll(fds, 2, TICK_MS);
+    poll(fds, 2, tick_ms);
     if (fds[1].revents) {  // the daemon sends nothing in mid-batch, so it has gone
       kill(child, SIGKILL);
       kill(-child, SIGKILL);
@@ -129,10 +138,11 @@ struct sc_outcome sc_watch(pid_t child, int child_signals) {
     if (changed) {  // a persistent loop's way to say that it has finished
       stopped = true;
       kill_at_ms = 0;
-    } else if (outcome.ending == SC_RETURNED && now_ms - meter.last_ms >= TICK_MS / 2) {
+    } else if (outcome.ending == SC_RETURNED && now_ms - meter.last_ms >= (uint64_t)tick_ms / 2) {
       outcome.ending = check_limits(&meter, child);
       if (meter.input == first) first_ms = meter.charged_ms;
       if (outcome.ending != SC_RETURNED) {
+        sc_collect_logs(false);
         outcome.report_end = sc_report_position();
         bool take_stack = outcome.ending == SC_TIMED_OUT && sc_shim.request.thorough;
         if (take_stack) kill(child, SIGABRT);
@@ -143,8 +153,10 @@ struct sc_outcome sc_watch(pid_t child, int child_signals) {
   }
   kill(-child, SIGKILL);
   kill_descendants();
+  sc_collect_logs(true);
 
   if (outcome.ending == SC_RETURNED) {
+    if (WIFEXITED(status)) outcome.status = WEXITSTATUS(status);
     outcome.report_end = sc_report_position();
     if (WIFSIGNALED(status) && !stopped) {
       outcome.signal = WTERMSIG(status);

@@ -5,9 +5,12 @@
 
 #include "shim/protocol.h"
 
+#define SC_NO_STATUS 256
+
 struct sc_outcome {
   enum sc_ending ending;
   int signal;
+  int status;           // of its exit, or SC_NO_STATUS
   uint32_t report_end;  // before any signal of ours
   uint32_t warmup_ms;   // what the first input took, or UINT32_MAX
   uint64_t cpu_us;

@@ -42,6 +42,7 @@ static int make_ring(struct sc_producer *producer, int fd, const struct sc_origi
   ring->id = sc_clock_us(CLOCK_REALTIME) << 12 ^ (uint64_t)getpid();
   ring->origin = *origin;
   ring->dial = dial;
+  ring->tally.pid = (uint32_t)getpid();
   atomic_store(&ring->heartbeat_ms, sc_coarse_ms());
   atomic_store(&ring->magic, SC_RING_MAGIC);
   return 0;

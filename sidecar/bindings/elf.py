@@ -16,6 +16,7 @@ from elftools.elf.elffile import ELFFile
 
 _SYMBOL = struct.Struct("<IBBHQQ")
 _WEAK = _FUNCTION = 2
+_NEEDED, _RUN_PATH = 1, 29
 _STRINGS_OF = {".dynsym": ".dynstr", ".symtab": ".strtab"}
 _STUB = re.compile(rb"(?:\xf3\x0f\x1e\xfa\xf2?)?\xff\x25(....)", re.DOTALL)  # of x86-64
 _MACHINES = {"x86_64": "EM_X86_64", "aarch64": "EM_AARCH64"}
@@ -39,7 +40,10 @@ class Function(NamedTuple):
 
 
 class Elf:
-    """A parsed binary. Raises ValueError for anything but a whole 64-bit ELF file."""
+    """A parsed binary. Raises ValueError for anything but a whole ELF file.
+
+    Ask one that is not native for no more than its headers.
+    """
 
     def __init__(self, path: Path) -> None:
         self.content = path.read_bytes()
@@ -79,12 +83,33 @@ class Elf:
         return any(name in self._sections for name in (".debug_line", ".gnu_debuglink"))
 
     @property
+    def is_32_bit(self) -> bool:
+        return bool(self._file.elfclass == 32)
+
+    @property
+    def first_address(self) -> int:
+        """The address that the start of the file has, before the loader adds its bias."""
+        loaded = (each for each in self._segments if each["p_type"] == "PT_LOAD")
+        return int(min((each["p_vaddr"] - each["p_offset"] for each in loaded), default=0))
+
+    @property
+    def constants(self) -> bytes:
+        return self._section(".rodata")
+
+    @property
     def libraries(self) -> tuple[str, ...]:
+        return self._dynamic_strings(_NEEDED)
+
+    @property
+    def run_path(self) -> list[str]:
+        return [folder for path in self._dynamic_strings(_RUN_PATH) for folder in path.split(":")]
+
+    def _dynamic_strings(self, wanted: int) -> tuple[str, ...]:
         names = self._section(".dynstr")
         return tuple(
-            names[value : names.index(0, value)].decode(errors="replace")
+            os.fsdecode(names[value : names.index(0, value)])
             for tag, value in struct.iter_unpack("<qQ", self._section(".dynamic"))
-            if tag == 1  # DT_NEEDED
+            if tag == wanted
         )
 
     def _section(self, name: str) -> bytes:

@@ -1,12 +1,13 @@
 """Mirrors native/shim/protocol.h; tests/bindings/test_layouts.py compares the two."""
 
-from ctypes import Structure, c_char, c_uint32, c_uint64
+from ctypes import Structure, c_char, c_int32, c_uint32, c_uint64
 from typing import Any
 
 from sidecar.model.work import MAX_BATCH_INPUTS
 
 REPORT_BYTES = 8 << 20
-EXIT_UNDELIVERED = 125
+BREAKPOINTS, BREAKPOINTS_AT = 1 << 20, 32 << 20
+EXIT_UNSTARTED, EXIT_UNDELIVERED = 124, 125
 
 # The fields of Setup that hold the address of something in a runtime.
 RUNTIME_SYMBOLS = {
@@ -15,6 +16,10 @@ RUNTIME_SYMBOLS = {
     "allocated_bytes": "__sanitizer_get_current_allocated_bytes",
     "leak_check": "__lsan_do_recoverable_leak_check",
     "ubsan_handler": "__ubsan_handle_nonnull_arg",
+    "disable_checks": "__msan_scoped_disable_interceptor_checks",
+    "enable_checks": "__msan_scoped_enable_interceptor_checks",
+    "unpoison": "__msan_unpoison",
+    "unpoison_param": "__msan_unpoison_param",
     "afl_connected": "__afl_connected",
 }
 TABLE_SYMBOLS = ("_ZN11__sanitizerL8theDepotE", "_ZN11__sanitizerL5depotE")
@@ -30,13 +35,22 @@ class Setup(Structure):
         *words("harness initialize", c_uint64),
         *((field, c_uint64) for field in RUNTIME_SYMBOLS),
         *words("table_starts table_ends", c_uint64 * TABLES),
-        *words("style deferred late_start background keep_stderr nice source_fd"),
-        *words("input_path source_path", c_char * 1024),
+        *words("style deferred late_start fresh_start exit_is_crash"),
+        ("crash_status", c_int32),
+        *words("leaks_at_exit background keep_stderr nice source_fd"),
+        *words("input_path source_path log_folder", c_char * 1024),
     ]
 
 
 class Request(Structure):
-    _fields_ = words("count leaks thorough timeout_ms warmup_ms memory_mb slice_ms")
+    _fields_ = [
+        *words("count leaks thorough timeout_ms warmup_ms memory_mb slice_ms"),
+        *words("linger_ms observe breakpoints"),
+    ]
+
+
+class Breakpoint(Structure):
+    _fields_ = [("address", c_uint64), *words("replaced reached")]
 
 
 class Event(Structure):
@@ -49,7 +63,8 @@ class Shared(Structure):
         ("request", Request),
         *words("threads done event_count warmup_ms"),
         ("cpu_us", c_uint64),
-        *words("current retired report_start"),
+        *words("input_read exit_status current retired report_start stage"),
+        ("slice_end_ms", c_uint64),
         ("ends", c_uint32 * MAX_BATCH_INPUTS),
         ("events", Event * MAX_BATCH_INPUTS),
     ]

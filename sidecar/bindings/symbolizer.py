@@ -8,17 +8,21 @@ import os
 import re
 import select
 import shutil
+import signal
 import subprocess
 import tempfile
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from subprocess import DEVNULL, PIPE
 from typing import Any
 
 from sidecar.model.crash import Frame
+from sidecar.model.errors import Cancelled
 
 _ANSWER_SECONDS = 120  # the first question makes it read all of a program's debug information
-_MAX_FAILURES = 5
+_TRIES = 3
+_MAX_FAILURES = 3
 
 
 def find_symbolizer() -> str | None:
@@ -64,57 +68,78 @@ class Symbolizer:
     """A thread-safe llvm-symbolizer. It caches files, so a rebuilt program needs a new one."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.Lock()  # held for a whole question, so `close` must not wait for it
         self._process: subprocess.Popen[bytes] | None = None
-        self._failures = 0
+        self._closed = False
+        self._failures = 0  # in a row
+        self._resting_until = 0.0
 
-    def look_up(self, frame: Frame) -> list[Frame]:
-        """Returns the functions at a frame, inlined ones first, or on a failure the frame alone."""
+    def look_up(self, frame: Frame) -> list[Frame] | None:
+        """Returns the functions at a frame, inlined ones first, or None if the symbolizer fails.
+
+        It raises Cancelled once it is closed.
+        """
         if not (question := _question(frame)):
             return [frame]
-        symbols = []
         with self._lock:
-            for _ in range(2):
-                if self._failures >= _MAX_FAILURES:
-                    break
-                try:
-                    answer = self._exchange(os.fsencode(question))
-                    self._failures = 0
-                    symbols = json.loads(answer.decode(errors="replace")).get("Symbol", [])
-                    break
-                except (OSError, ValueError):
-                    self._failures += 1
+            try:
+                symbols = self._ask(os.fsencode(question))
+            finally:
+                if self._closed:
                     self._stop()
+                    raise Cancelled
+        if symbols is None:
+            return None
         return [_with_symbol(frame, symbol) for symbol in symbols] or [frame]
+
+    def _ask(self, question: bytes) -> list[dict[str, Any]] | None:
+        """Tries a few times. After many failures it rests, so that they cost a tenth at most."""
+        began = time.monotonic()
+        if began < self._resting_until:
+            return None
+        for _ in range(_TRIES):
+            try:
+                answer = json.loads(self._exchange(question).decode(errors="replace"))
+                self._failures = 0
+                return list(answer.get("Symbol", []))
+            except (OSError, ValueError, AttributeError):
+                self._stop()
+                if time.monotonic() - began > _ANSWER_SECONDS:
+                    break
+        self._failures += 1
+        if self._failures >= _MAX_FAILURES or time.monotonic() - began > _ANSWER_SECONDS:
+            self._resting_until = time.monotonic() + 9 * (time.monotonic() - began)
+        return None
 
     def _exchange(self, question: bytes) -> bytes:
         if not self._process:
-            if not (program := find_symbolizer()):
+            if self._closed or not (program := find_symbolizer()):
                 raise OSError("there is no llvm-symbolizer")
             self._process = _start(program, stdin=PIPE, bufsize=0, process_group=0)
         assert self._process.stdin and self._process.stdout
         self._process.stdin.write(question)
-        waits = select.poll()
+        waits, deadline = select.poll(), time.monotonic() + _ANSWER_SECONDS
         waits.register(self._process.stdout, select.POLLIN)
         answer = b""
         while not answer.endswith(b"\n"):
-            more = waits.poll(_ANSWER_SECONDS * 1000) and self._process.stdout.read(1 << 16)
-            if not more:
+            more = self._process.stdout.read(1 << 16) if waits.poll(100) else None
+            if more == b"" or self._closed or time.monotonic() > deadline:
                 raise OSError("llvm-symbolizer gave no answer")
-            answer += more
+            answer += more or b""
         return answer
 
     def _stop(self) -> None:
         if process := self._process:
             self._process = None
             with contextlib.suppress(OSError), process:
-                process.kill()
+                os.killpg(process.pid, signal.SIGKILL)
 
     def close(self) -> None:
-        """Stops it for good, or a check that is under way would start one that nobody ends."""
-        with self._lock:
-            self._failures = _MAX_FAILURES
+        """Stops it for good, without waiting: a question that is under way ends it instead."""
+        self._closed = True
+        if self._lock.acquire(timeout=0.01):
             self._stop()
+            self._lock.release()
 
 
 @functools.lru_cache(maxsize=1 << 10)

@@ -3,33 +3,37 @@
 import contextlib
 import functools
 import itertools
-import os
+import re
+import threading
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import xxhash
-
+from sidecar.check import proof
 from sidecar.check.reference import Confirmer
 from sidecar.check.symbols import BuildSymbols
+from sidecar.check.version import Version
 from sidecar.execute import options
 from sidecar.execute.builds import inspect_binary
 from sidecar.execute.executor import Engine, Engines, Executor, Executors, Workspace
-from sidecar.execute.libraries import foreign_libraries
 from sidecar.execute.recipe import Recipe
-from sidecar.model.build import Build, BuildIdentity, Style, Target, file_stamp
+from sidecar.model.build import PLAIN, Build
 from sidecar.model.crash import Crash, Fault, Stall
 from sidecar.model.errors import BuildError
-from sidecar.model.job import Checked, Replayed
+from sidecar.model.job import Checked, Proven, Replayed
 from sidecar.model.settings import Settings
+from sidecar.model.target import Target
 from sidecar.model.work import STALLS, Ending, Failure, Input
-from sidecar.oracles.base import LEAK
-from sidecar.triage import kinds, signature
+from sidecar.oracles.base import LEAK, NO_SANITIZER
+from sidecar.schedule.hangs import ShortLimit
+from sidecar.triage import kinds
 from sidecar.triage.crash import Triage, TriagedCrash
 
 WHOLE_BATCH_MS = 3_600_000
 STALLS_KEPT = 10  # of each kind
+NO_LEAK_CHECK = "LeakSanitizer has encountered a fatal error"
+_RUNTIME_OUT_OF_MEMORY = re.compile(r"(?m)^==\d+==.*ERROR: \w+Sanitizer failed to (allocate|mmap)")
 _REPLAYS = 3
 _MAX_HISTORY_BYTES = 16 << 20
 _MAX_REMEMBERED = 1 << 14
@@ -52,22 +56,33 @@ class _Case:
     leaks: bool
     engine: Engine
     executors: Executors
+    hangs: bool = False  # after its reports, so no run need wait for its end
 
     def run_alone(self, *, detailed: bool = False) -> Failure | None:
-        executor = self.executors.of(self.engine)
-        return executor.run_alone(self.input.data, leaks=self.leaks, detailed=detailed)
+        executor, data = self.executors.of(self.engine), self.input.data
+        return executor.run_alone(data, leaks=self.leaks, detailed=detailed, hangs=self.hangs)
 
     def run_on(self, other: Engine, *, leaks: bool) -> Failure | None:
         # Not in the idle class, where a server may miss its start-up time.
         workspace = replace(self.executors.workspace, background=False)
         with contextlib.closing(other.open(workspace)) as executor:
-            return executor.run_alone(self.input.data, leaks=leaks, detailed=False)
+            return executor.run_alone(
+                self.input.data, leaks=leaks, detailed=False, hangs=self.hangs
+            )
+
+
+def plain_build(target: Target, settings: Settings) -> Build | None:
+    """Returns the fuzzed binary, if it is known and can be run as a build is."""
+    with contextlib.suppress(BuildError):
+        if target.plain:
+            return replace(inspect_binary(Path(target.plain), reuse=settings.reuse), name=PLAIN)
+    return None
 
 
 class Checker:
     """Checks one version of one build. Threads share it, and each brings its own executors.
 
-    Two of them may confirm the same new fault at once, which costs a little and harms nothing.
+    Two of them may confirm the same new fault at once. The first to repeat it is its evidence.
     """
 
     def __init__(
@@ -77,28 +92,31 @@ class Checker:
         settings: Settings,
         engines: Engines,
         symbols: BuildSymbols | None = None,
+        plugins: Mapping[str, str] | None = None,
     ) -> None:
         self.build = build = build.fitted_to(target)
-        self.engine = engines(Recipe(build, target, settings))
-        call = "" if build.style is Style.HARNESS else ascii(build.arguments(target))
-        digest = xxhash.xxh3_64_hexdigest((build.fingerprint + call).encode())
-        opens_file = target.implicit_file and build.needs_arguments
-        self.identity = BuildIdentity(
-            name=build.name,
-            version=f"{signature.VERSION}.{digest}",
-            command=(str(build.path), *build.arguments(target)),
-            options={} if build.runtime else options.for_replay(os.environ, build.oracles),
-            input_file=target.input_name if opens_file else None,
+        recipe = Recipe(build, target, settings)
+        self.engine = engines(recipe.through_main() if build.name == PLAIN else recipe)
+        self.engines, self.symbols = engines, symbols or BuildSymbols()
+        self.version = Version(recipe, self.symbols, plugins or {})
+        self.identity = self.version.identity
+        oracle = next(iter(build.oracles), NO_SANITIZER)
+        self.confirmer = Confirmer(oracle.title)  # of what its stand-ins find
+        self._triage = Triage(
+            oracle.name,
+            self.symbols,
+            options.suppression_rules(recipe.variables),
+            self.version.foreign_libraries,
+            fortified=build.fortified,
         )
-        self.confirmer = Confirmer(build.oracles[0].title)  # of what its stand-ins find
-        self._engines, self._symbols = engines, symbols or BuildSymbols()
-        rules, libraries = options.suppression_rules(os.environ), foreign_libraries(self.recipe)
-        self._triage = Triage(build.sanitizers[0], self._symbols, rules, libraries)
+        self._lock = threading.Lock()  # for `_known`, and never held over a run
         self._known: dict[tuple[object, ...], _Known] = {}  # by owner and key
         self._stalls: Counter[str] = Counter()
+        self._limit = ShortLimit(settings.timeout)
+        self._misses_leaks = False
 
     def close(self) -> None:
-        self._symbols.close()
+        self.symbols.close()
 
     @property
     def recipe(self) -> Recipe:
@@ -106,13 +124,44 @@ class Checker:
 
     @property
     def is_current(self) -> bool:
-        """Whether the build's file is unchanged, so that its symbols still fit the reports."""
-        return file_stamp(self.build.path) == self.build.stamp
+        return self.version.is_current
+
+    @property
+    def subject(self) -> proof.Subject:
+        return proof.Subject(self.recipe, lambda: self.version.program)
+
+    def warnings(self) -> Iterator[str]:
+        """Yields what its checks miss or may get wrong."""
+        yield from self.version.warnings()
+        if not self.recipe.randomize:
+            yield (
+                f"{self.build.name} starts only with address randomisation off, so it is run that "
+                "way. The host is at fault; see `sidecar doctor`."
+            )
+        if self._misses_leaks:
+            yield (
+                f"{self.build.name} finds no leaks, as LeakSanitizer cannot stop a process here. "
+                "Run outside a debugger or tracer, and allow ptrace."
+            )
 
     def try_starting(self, scratch: Path) -> None:
         """Raises BuildError if the build does not start."""
         with contextlib.closing(self.engine.open(Workspace(scratch))) as executor:
             executor.start()
+
+    def prove(self, samples: Sequence[Input], workspace: Workspace) -> Proven:
+        """Tries whether the build reads its input, and does with it what the fuzzed binary does."""
+        plain = None
+        if engine := self._plain:
+            program = functools.cache(lambda: Version(engine.recipe, self.symbols, {}).program)
+            plain = proof.Subject(engine.recipe, program)
+        proven = proof.prove(self.subject, plain, [each.data for each in samples], workspace)
+        self.version.add_plugins(list(map(Path, proven.plugins)))
+        return (
+            proven
+            if self.recipe.settings.proof
+            else replace(proven, doubt=None, reads_nothing=False)
+        )
 
     def check(
         self,
@@ -122,18 +171,46 @@ class Checker:
         leaks: bool,
         slice_ms: int = WHOLE_BATCH_MS,
         owner: str = "",
+        may_defer: bool = False,
     ) -> Checked:
-        """Runs inputs until the slice is over, and examines each that fails."""
+        """Runs inputs until the slice is over, and examines each that fails.
+
+        With `may_defer`, those that run long are only named as suspects, for `check_suspect`.
+        """
         engine, contents = self.engine, [each.data for each in inputs]
-        ran = executors.of(engine).run(contents, leaks=leaks, slice_ms=slice_ms)
+        limit_ms = self._limit.get(leaks=leaks) if may_defer else None
+        ran = executors.of(engine).run(contents, leaks=leaks, slice_ms=slice_ms, limit_ms=limit_ms)
+        hangs = sum(failure.ending is Ending.TIMED_OUT for failure in ran.failures)
+        self._limit.learn(leaks=leaks, runs=ran.done, hangs=hangs, cpu_seconds=ran.cpu_seconds)
         checked = Checked(ran.done, ran.cpu_seconds, clean=ran.done)
         for failure in ran.failures:
             before = inputs[failure.first_in_child : failure.index]
             case = _Case(inputs[failure.index], before, owner, leaks, engine, executors)
-            self._examine(failure, case, checked)
+            if may_defer and failure.ending is Ending.TIMED_OUT:
+                self._defer(failure, case, checked)
+            else:
+                self._examine(failure, case, checked)
             if self.engine is not engine:  # the build needs its `main`, so these runs are void
-                return self.check(inputs, executors, leaks=leaks, slice_ms=slice_ms, owner=owner)
+                return self.check(
+                    inputs,
+                    executors,
+                    leaks=leaks,
+                    slice_ms=slice_ms,
+                    owner=owner,
+                    may_defer=may_defer,
+                )
         return checked
+
+    def check_suspect(self, given: Input, executors: Executors, *, leaks: bool) -> Checked:
+        """Gives an input that ran long the whole time."""
+        if self._stalls["timeout"] < STALLS_KEPT:
+            case = _Case(given, (), "", leaks, self.engine, executors)
+            checked = Checked(1, clean=1)
+            if failure := case.run_alone():
+                self._examine(failure, case, checked, had_more_time=True)
+            if self.engine is case.engine:
+                return checked
+        return self.check([given], executors, leaks=leaks)
 
     def replay(
         self,
@@ -146,44 +223,63 @@ class Checker:
     ) -> Replayed:
         """Shows all faults of one run, known or not. `after` runs first, in the same child."""
         if after:
-            ran = executor.run([*after, given.data], leaks=True, slice_ms=WHOLE_BATCH_MS)
-            failure = next((each for each in ran.failures if each.index == len(after)), None)
+            rest = [*after, given.data]
+            while rest:  # the first ones may fill a batch
+                ran = executor.run(rest, leaks=True, slice_ms=WHOLE_BATCH_MS)
+                failure = next((each for each in ran.failures if each.index == len(rest) - 1), None)
+                rest = rest[ran.done :]
         else:
             failure = executor.run_alone(given.data, leaks=leaks, detailed=detailed)
         crashes = self._triage.read(failure)
-        faulty = [each for each in crashes if each.report.kind not in kinds.OUT_OF_MEMORY]
+        faulty = _faulty(crashes)
         stall = "out-of-memory" if len(faulty) < len(crashes) else None
         if failure and not any(each.report.is_fatal for each in crashes):
-            stall = STALLS.get(failure.ending)
-        return Replayed([self._triage.explain(each, given) for each in faulty], stall)
+            stall = _stall_kind(failure)
+        doubt = None
+        if failure and NO_LEAK_CHECK in failure.reports:
+            doubt = "LeakSanitizer could not make its check."
+        return Replayed([self._explain(each, given) for each in faulty], stall, doubt)
 
-    def _examine(self, failure: Failure, case: _Case, checked: Checked) -> None:
+    def _defer(self, failure: Failure, case: _Case, checked: Checked) -> None:
+        """Names a suspect. A new fault that it showed first does not wait for its turn."""
+        checked.clean -= 1
+        checked.suspects.append(case.input)
+        if any((case.owner, crash.key) not in self._known for crash in self._triage.skim(failure)):
+            checked.crashes += self._confirm([], replace(case, hangs=True))  # its report may be cut
+
+    def _examine(
+        self, failure: Failure, case: _Case, checked: Checked, *, had_more_time: bool = False
+    ) -> None:
+        self._misses_leaks |= NO_LEAK_CHECK in failure.reports
         crashes = self._triage.skim(failure)
         fatal = any(crash.report.is_fatal for crash in crashes)
-        if not fatal and (kind := STALLS.get(failure.ending)):
+        if not fatal and (kind := _stall_kind(failure)):
+            if had_more_time:
+                checked.stalls.append(self._stall(kind, case.input, failure.stack))
             # In a child that ran other inputs, their memory may be what ran out.
-            if self._stalls[kind] >= STALLS_KEPT and (kind == "timeout" or not case.before):
+            elif self._stalls[kind] >= STALLS_KEPT and (kind == "timeout" or not case.before):
                 checked.stalls.append(Stall(kind, case.input, None))
-            elif not (again := case.run_alone()):
+            else:  # with more time it may go further, and that run's word stands
+                if again := case.run_alone():
+                    self._examine(again, replace(case, before=()), checked, had_more_time=True)
                 return
-            elif again.ending in STALLS:
-                checked.stalls.append(self._stall(STALLS[again.ending], case.input, again.stack))
-            else:  # with more time it went further, and that run's word stands
-                self._examine(again, replace(case, before=()), checked)
-                return
-        checked.clean -= fatal or failure.ending in STALLS
+        checked.clean -= fatal or _stall_kind(failure) is not None
         if any(crash.report.kind in kinds.OUT_OF_MEMORY for crash in crashes):
             checked.stalls.append(self._stall("out-of-memory", case.input, failure.reports))
-            return
-        pairs = [(crash, self._known.get((case.owner, crash.key))) for crash in crashes]
-        if any(_needs_confirming(crash, known, case) for crash, known in pairs):
-            checked.crashes += self._confirm(self._triage.read(failure), case)
+        case = replace(case, hangs=failure.ending is Ending.TIMED_OUT)
+        with self._lock:
+            pairs = [(each, self._known.get((case.owner, each.key))) for each in _faulty(crashes)]
+            is_new = any(_needs_confirming(crash, known, case) for crash, known in pairs)
+        if is_new:
+            checked.crashes += self._confirm(_faulty(self._triage.read(failure)), case)
             return
         for crash, known in pairs:  # only the smallest input so far is verified
             assert known
-            if smallest := len(case.input.data) < known.smallest and not known.fault.flaky:
-                known.smallest = len(case.input.data)
+            size = len(case.input.data)
+            smallest = size < known.smallest and not known.fault.flaky
             verified = smallest and (not case.before or self._repeats(crash, case))
+            with self._lock:
+                known.smallest = min(known.smallest, size) if smallest else known.smallest
             checked.crashes.append(Crash(known.fault, case.input, verified))
 
     def _stall(self, kind: str, given: Input, printed: str) -> Stall:
@@ -194,9 +290,15 @@ class Checker:
         failure = case.run_alone()
         return bool(failure and any(map(crash.resembles, self._triage.skim(failure))))
 
+    def _explain(self, crash: TriagedCrash, given: Input) -> Fault:
+        failed = self.symbols.failed
+        unnamed = any((frame.module, frame.offset) in failed for frame in crash.report.frames)
+        fault = self._triage.explain(crash, given)
+        return replace(fault, outline=self.version.outline, unnamed=unnamed)
+
     def _confirm(self, first: list[TriagedCrash], case: _Case) -> list[Crash]:
         """Runs the input alone for a full report. What that does not show again may be flaky."""
-        full = self._triage.read(case.run_alone(detailed=True))
+        full = _faulty(self._triage.read(case.run_alone(detailed=True)))
         # A main may well hide a fault with an empty input, or a read past the input's end.
         comparable = full and case.input.data and not any(c.is_at_input_buffer for c in full)
         skips_main = comparable and self.recipe.build.skips_main
@@ -205,7 +307,7 @@ class Checker:
         if self.engine is not case.engine:
             return []
 
-        faults = {crash.key: self._triage.explain(crash, case.input) for crash in full}
+        faults = {crash.key: self._explain(crash, case.input) for crash in full}
         aliases = {}
         for crash in first:
             if twins := [other.key for other in full if crash.resembles(other)]:
@@ -213,47 +315,55 @@ class Checker:
                 continue
             repeats = sum(self._repeats(crash, case) for _ in range(_REPLAYS))
             history = _history(case.before) if repeats < _REPLAYS else ()
-            fault = self._triage.explain(replace(crash, after=None), case.input)
+            fault = self._explain(replace(crash, after=None), case.input)
             faults[crash.key] = replace(fault, replays=_REPLAYS, repeats=repeats, history=history)
         plain_crashes = self._plain_crashes(case)
         faults = {key: replace(each, plain_crashes=plain_crashes) for key, each in faults.items()}
 
-        if len(self._known) >= _MAX_REMEMBERED:
-            self._known.clear()
-        for key, target in ({key: key for key in faults} | aliases).items():
-            known = self._known.get((case.owner, key))
-            if not known or known.fault.flaky:
-                sightings = known.sightings if known else Counter([not case.before])
-                self._known[case.owner, key] = _Known(
-                    faults[target], len(case.input.data), sightings
-                )
+        with self._lock:
+            if len(self._known) >= _MAX_REMEMBERED:
+                self._known.clear()
+            for key, target in ({key: key for key in faults} | aliases).items():
+                known = self._known.get((case.owner, key))
+                if not known or known.fault.flaky:
+                    sightings = known.sightings if known else Counter([not case.before])
+                    self._known[case.owner, key] = _Known(
+                        faults[target], len(case.input.data), sightings
+                    )
         return [Crash(fault, case.input, not fault.flaky) for fault in faults.values()]
 
     @functools.cached_property
     def _through_main(self) -> Engine:
-        return self._engines(self.recipe.through_main())
+        return self.engines(self.recipe.through_main())
 
     @functools.cached_property
     def _plain(self) -> Engine | None:
         target, settings = self.recipe.target, self.recipe.settings
-        if target.plain:
-            with contextlib.suppress(BuildError):
-                build = inspect_binary(Path(target.plain), reuse=settings.reuse)
-                return self._engines(Recipe(build, target, settings).through_main())
-        return None
+        build = plain_build(target, settings) if self.build.name != PLAIN else None
+        return self.engines(Recipe(build, target, settings).through_main()) if build else None
 
     def _plain_crashes(self, case: _Case) -> bool | None:
-        """Tells whether the input crashes the fuzzed binary too, or None if that cannot be run."""
-        if not self._plain:
+        """Tells whether the input crashes the fuzzed binary too, or None if that is not run."""
+        if self.build.name == PLAIN:
+            return True
+        if not self._plain or case.hangs:
             return None
         try:
             failure = case.run_on(self._plain, leaks=False)
         except BuildError:
             return None
         # A runtime, which libFuzzer links into plain builds too, turns the signal into an exit.
-        return bool(
-            failure and (failure.ending is Ending.SIGNALLED or "ERROR: " in failure.reports)
-        )
+        crashed = failure and failure.ending in (Ending.SIGNALLED, Ending.EXITED)
+        return bool(crashed or (failure and "ERROR: " in failure.reports))
+
+
+def _faulty(crashes: Sequence[TriagedCrash]) -> list[TriagedCrash]:
+    return [crash for crash in crashes if crash.report.kind not in kinds.OUT_OF_MEMORY]
+
+
+def _stall_kind(failure: Failure) -> str | None:
+    is_starved = _RUNTIME_OUT_OF_MEMORY.search(failure.reports)
+    return STALLS.get(Ending.OUT_OF_MEMORY if is_starved else failure.ending)
 
 
 def _needs_confirming(crash: TriagedCrash, known: _Known | None, case: _Case) -> bool:

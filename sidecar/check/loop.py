@@ -13,11 +13,22 @@ from pathlib import Path
 from typing import Protocol
 
 from sidecar.check.checker import Checker
+from sidecar.check.fixed import replay_evidence
 from sidecar.execute.executor import Cancel, Executors, Workspace
 from sidecar.execute.process import kill_leftovers
 from sidecar.model.crash import Fault
 from sidecar.model.errors import BuildChanged, Cancelled
-from sidecar.model.job import SLICE_SECONDS, Given, Job, Replay, Result
+from sidecar.model.job import (
+    SLICE_SECONDS,
+    Given,
+    Job,
+    Proof,
+    Replay,
+    Result,
+    Spare,
+    Suspect,
+    Unexplained,
+)
 
 _IDLE_SECONDS = 120  # after which a thread's executors end
 
@@ -111,6 +122,8 @@ class CheckLoop:
     def stop(self) -> None:
         """Gives up the jobs under way. The results that were ready can still be filed."""
         self._cancel.set()
+        for checker in self._checkers.values():  # a thread may be waiting for its symbolizer
+            checker.close()
         threads = [*self._idle, *self.running.values()]
         for thread in threads:
             thread.inbox.put(None)
@@ -150,16 +163,25 @@ class CheckLoop:
 def _run(result: Result, checkers: Mapping[str, Checker], executors: Executors) -> None:
     """Runs one slice of the result's job, has what fails confirmed, and fills in the result."""
     job, checker = result.job, checkers[result.job.build]
-    if isinstance(job.tag, Replay):
-        result.replayed = checker.replay(job.inputs[0], executors.of(checker.engine))
+    tag = job.tag
+    if isinstance(tag, Replay):
+        result.replayed = replay_evidence(checker, tag, executors.workspace)
         return
-    result.checked = checked = checker.check(
-        job.inputs,
-        executors,
-        leaks=job.leaks,
-        slice_ms=int(SLICE_SECONDS * 1000),
-        owner=job.tag.owner if isinstance(job.tag, Given) else "",
-    )
+    if isinstance(tag, Proof):
+        result.proven = checker.prove(job.inputs, executors.workspace)
+        return
+    if isinstance(tag, Suspect) or (isinstance(tag, Given) and tag.suspects):
+        checked = checker.check_suspect(job.inputs[0], executors, leaks=job.leaks)
+    else:
+        checked = checker.check(
+            job.inputs,
+            executors,
+            leaks=job.leaks,
+            slice_ms=int(SLICE_SECONDS * 1000),
+            owner=tag.owner if isinstance(tag, Given) else "",
+            may_defer=not isinstance(tag, Spare | Unexplained),
+        )
+    result.checked = checked
     result.engine_state = checker.engine.state()
     if job.reference and (checked.crashes or checked.stalls):
         stock = checkers[job.reference]

@@ -8,13 +8,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sidecar.check.checker import Checker
-from sidecar.execute.builds import inspect_build
+from sidecar.check.fixed import doubt_of_fix, surroundings_of
+from sidecar.execute.builds import inspect_binary, inspect_build
+from sidecar.execute.environment import OPTIONS
 from sidecar.execute.executor import Engines, Executor, Workspace
 from sidecar.launch.campaign import stored_target
-from sidecar.model.build import Build, Target
+from sidecar.model.build import PLAIN, Build
 from sidecar.model.crash import Bug, Evidence, Fault
 from sidecar.model.errors import SetupError
 from sidecar.model.settings import Settings
+from sidecar.model.target import Target
 from sidecar.model.work import Input
 from sidecar.oracles.base import LEAK
 from sidecar.store.database import Database
@@ -32,18 +35,20 @@ def choose(
     database: Database, bug: Bug, given: Path | None, *, reuse: bool
 ) -> tuple[Build, Evidence]:
     """Returns the build to run, the bug's own unless one is given, and what it should show."""
-    if given is None and bug.state == "fixed":  # by whichever file has taken its build's place
-        given = Path(Progress(database).builds()[bug.lead.build].path)
+    pieces, record = list(bug.evidence), Progress(database).builds().get(bug.lead.build)
+    if given is None and bug.state == "fixed" and record:  # by the file that has taken its place
+        given = Path(record.path)
     if given is None:
         present = [each for each in bug.evidence if os.path.exists(each.command[0])]
         if not present:
             raise SetupError(
                 f"{bug.lead.command[0]}, which showed {bug.id}, is gone. Give -w a build."
             )
-        return inspect_build(Path(present[0].command[0]), reuse=reuse), present[0]
-    build = inspect_build(given, reuse=reuse)
-    for evidence in bug.evidence:
-        if build.can_show(evidence.sanitizer):
+        given, pieces = Path(present[0].command[0]), present[:1]
+    needs_none = any(each.build == PLAIN for each in pieces)
+    build = (inspect_binary if needs_none else inspect_build)(given, reuse=reuse)
+    for evidence in pieces:
+        if evidence.build == PLAIN or build.can_show(evidence.sanitizer):
             return build, evidence
     raise SetupError(
         f"{given} has no {bug.lead.sanitizer}, so it could not show {bug.id}, fixed or not. "
@@ -58,7 +63,14 @@ class Replayer:
     evidence: Evidence
     checker: Checker
     executor: Executor
+    workspace: Workspace
     last_stall: str | None = None
+
+    def doubt(self, data: bytes) -> str | None:
+        """Says why a clean run of `data` proves no fix, if there is a reason."""
+        if self.evidence.flaky:
+            return None
+        return doubt_of_fix(self.checker, self.evidence, data, self.workspace)
 
     def show(
         self, data: bytes, *, after: Sequence[bytes] = (), detailed: bool = True
@@ -89,13 +101,15 @@ def replaying(
     settings: Settings,
     engines: Engines,
 ) -> Iterator[Replayer]:
-    """Starts a build with the arguments and options that found the bug, under the user's own."""
-    for variable, value in evidence.options.items():
-        os.environ.setdefault(variable, value)
-    target = replace(stored_target(database) or Target(), args=evidence.command[1:])
+    """Starts a build in the surroundings that showed the bug. The user's own options win."""
+    target = surroundings_of(evidence, stored_target(database) or Target())
+    own = {name: value for name, value in os.environ.items() if name in OPTIONS}
+    target = replace(target, stated={**evidence.options, **target.stated, **own})
+    record = Progress(database).builds().get(evidence.build)
+    checker = Checker(build, target, settings, engines, plugins=record.plugins if record else {})
     with (
         tempfile.TemporaryDirectory(prefix="sidecar-") as scratch,
-        contextlib.closing(Checker(build, target, settings, engines)) as checker,
-        contextlib.closing(checker.engine.open(Workspace(Path(scratch)))) as executor,
+        contextlib.closing(checker),
+        contextlib.closing(checker.engine.open(workspace := Workspace(Path(scratch)))) as executor,
     ):
-        yield Replayer(Identities(database), bug, evidence, checker, executor)
+        yield Replayer(Identities(database), bug, evidence, checker, executor, workspace)

@@ -19,6 +19,7 @@ class BuildSymbols:
 
     def __init__(self) -> None:
         self._symbolizer = Symbolizer()
+        self.failed: set[tuple[str, int]] = set()  # the modules and offsets that got no answer
         self._intercepted = functools.cache(_intercepted)
         self.frames = functools.lru_cache(maxsize=1 << 15)(self._frames)
         self.trap = functools.lru_cache(maxsize=1 << 12)(_trap)
@@ -28,7 +29,14 @@ class BuildSymbols:
 
     def _frames(self, address: Frame) -> tuple[Frame, ...]:
         frames, intercepted = self._symbolizer.look_up(address), self._intercepted(address.module)
-        return tuple(replace(frame, own=is_own(frame, intercepted)) for frame in frames)
+        if frames is None:
+            self.failed.add((address.module, address.offset))
+        return tuple(replace(each, own=is_own(each, intercepted)) for each in frames or [address])
+
+    def peek(self, address: Frame) -> list[Frame]:
+        """Returns the target's own functions at an address. No report depends on the answer."""
+        frames = self._symbolizer.look_up(address) or ()
+        return [frame for frame in frames if frame.file and is_own(frame, ())]
 
     def source(self, file: str | None, module: str) -> tuple[str, ...]:
         try:

@@ -15,10 +15,10 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 from sidecar.cli.terminal import console
 from sidecar.daemon.control import PROTOCOL, Message, socket_address
 from sidecar.daemon.lock import holder
-from sidecar.model.build import Target
 from sidecar.model.campaign import Campaign
 from sidecar.model.errors import SetupError
 from sidecar.model.settings import Settings
+from sidecar.model.target import Target
 
 _ANSWER_SECONDS = 60
 _LOCAL = {"out", "builds", "corpus", "artifact_prefix"}  # not for comparing with the daemon's
@@ -57,7 +57,7 @@ class Client:
         return True
 
     def _try_joining(self) -> bool:
-        settings = self._settings
+        settings, target = self._settings, self._target
         self.close()
         self._socket = socket.socket(socket.AF_UNIX)
         self._socket.settimeout(_ANSWER_SECONDS)
@@ -70,6 +70,7 @@ class Client:
                 builds=[os.path.realpath(path) for path in settings.builds],
                 corpus=[str(path) for path in settings.corpus],
                 artifact_prefix=settings.artifact_prefix,
+                target=asdict(target) if target and target.fuzzer == "libfuzzer" else None,
                 asked=sorted(settings.model_fields_set - _LOCAL),
             )
         except (OSError, DaemonGone):
@@ -153,8 +154,8 @@ class Client:
             self._socket = None
 
 
-def wait_for_owed(client: Client, seconds: float) -> None:
-    """Waits until the work owed now is done, the time is up, or Ctrl-C."""
+def wait_for_owed(client: Client, seconds: float) -> bool:
+    """Waits until the work owed now is done, the time is up, or Ctrl-C. Returns whether it is."""
     deadline = time.monotonic() + seconds
     screen = console(stderr=True)
     columns = (
@@ -174,7 +175,8 @@ def wait_for_owed(client: Client, seconds: float) -> None:
                     client.join()
                 continue
             if not left:
-                return
+                return True
             most = max(most, left)
             bar.update(task, total=most, completed=most - left)
             time.sleep(0.1)
+    return False

@@ -12,10 +12,10 @@ from sidecar import plugins
 from sidecar.daemon import logs
 from sidecar.daemon.lock import AlreadyRunning
 from sidecar.daemon.wiring import started
-from sidecar.model.build import Target
 from sidecar.model.campaign import Campaign
 from sidecar.model.errors import SetupError
 from sidecar.model.settings import Settings
+from sidecar.model.target import Target
 
 log = structlog.get_logger()
 

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import signal
 import sqlite3
 import sys
 import traceback
@@ -9,7 +10,7 @@ from typing import NoReturn
 
 import click
 
-from sidecar.model.errors import SetupError
+from sidecar.model.errors import SetupError, explain
 from sidecar.model.text import printable
 
 # Each is imported on demand, so that `sidecar env` does not pay for all.
@@ -75,13 +76,8 @@ def _run() -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         return 141
-    except OSError as error:
-        what = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-        return _fail(f"{what}. Check the path, its permissions and the disk's space.")
-    except sqlite3.DatabaseError as error:
-        return _fail(
-            f"The store cannot be used ({error}). Check its permissions and the disk's space."
-        )
+    except (OSError, sqlite3.DatabaseError) as error:
+        return _fail(explain(error))
     except Exception as error:
         if os.environ.get("SIDECAR_DEBUG"):
             traceback.print_exc()
@@ -91,4 +87,6 @@ def _run() -> int:
 
 
 def main() -> NoReturn:
+    # A shell starts `COMMAND &` with it ignored, but `kill -INT` is how people stop a fuzzer.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     sys.exit(_run())

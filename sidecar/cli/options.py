@@ -64,6 +64,9 @@ limit_options = _all_of(
     _setting("--timeout MS", "Time for one check, not counting waits for a CPU.", type=int),
     _setting("--startup-timeout MS", "Time for a build to get ready.", type=int),
     _setting("--memory MIB", "Resident memory for one check.", type=int),
+    _setting(
+        "--proof/--no-proof", "Doubt a build that seems not to check its input (the default)."
+    ),
     _setting("--reuse/--no-reuse", "Run many inputs in one child of a harness (the default)."),
 )
 

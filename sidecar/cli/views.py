@@ -116,11 +116,12 @@ def _build_table(builds: Sequence[Json]) -> Table:
     numbers = ("checks", "per second", "CPU each", "backlog", "timeouts", "memory")
     table = table_of(left("build"), *map(right, numbers))
     for build in builds:
+        trouble = "suspended" if build["suspended"] else "in doubt" if build["doubt"] else None
         each = build["cpu_seconds"] / build["checks"] * 1000 if build["checks"] else None
         table.add_row(
             plain(build["name"]),
             f"{build['checks']:,}",
-            Text("suspended", "yellow") if build["suspended"] else _rate(build["rate"]),
+            Text(trouble, "yellow") if trouble else _rate(build["rate"]),
             "" if each is None else f"{each:.2f} ms",
             *(f"{build[key]:,}" for key in ("backlog", "timeouts", "out_of_memory")),
         )
@@ -160,6 +161,9 @@ def status_screen(status: Json, bugs: Sequence[Bug], height: int) -> Iterator[Re
     if hidden := len(fuzzers) - len(listed):
         yield Text(f"and {hidden} more", "dim")
     yield from ("", _build_table(status["builds"]))
+    for build in (each for each in status["builds"] if each["suspects"]):
+        suspects = counted(build["suspects"], "input")
+        yield f"{build['name']} has put {suspects} last for running long"
     for build in (each for each in status["builds"] if each["mode"]):
         yield f"{build['name']} runs in {build['mode']} mode, with a {build['heap_gb']} GB heap"
     if fleet:

@@ -11,8 +11,10 @@ from sidecar.daemon.barrier import DrainBarrier
 from sidecar.daemon.builds import Builds
 from sidecar.daemon.control import PROTOCOL, ControlServer, Message, Peer
 from sidecar.daemon.monitor import Monitor
+from sidecar.daemon.work import Work
 from sidecar.intake.intake import Intake
 from sidecar.model.campaign import Campaign
+from sidecar.model.target import Target
 from sidecar.report.tree import OutputTree
 
 _FIRST_CLIENT_SECONDS = 30
@@ -27,11 +29,13 @@ class Clients:
         selector: selectors.BaseSelector,
         intake: Intake,
         builds: Builds,
+        work: Work,
         tree: OutputTree,
         monitor: Monitor,
         for_clients: bool,
     ) -> None:
         self._campaign, self._intake, self._builds = campaign, intake, builds
+        self._work = work
         self._tree, self._monitor, self._for_clients = tree, monitor, for_clients
         self._client_due = time.monotonic() + _FIRST_CLIENT_SECONDS
         self._said_last = False
@@ -51,7 +55,7 @@ class Clients:
         if request["op"] == "join":
             return self._join(peer, request)
         if request["op"] == "settle":
-            peer.left = peer.left or DrainBarrier(self._intake, self._builds).left
+            peer.left = peer.left or DrainBarrier(self._intake, self._builds, self._work).left
             return {"left": peer.left()}
         peer.joined, peer.left = False, None
         with contextlib.suppress(sqlite3.OperationalError):
@@ -69,9 +73,10 @@ class Clients:
             flags = " ".join(f"-w {path}" for path in ours)
             return {"error": f"{who} has other builds: {flags}. Give the same, or stop it first."}
         peer.joined, self._client_due = True, 0
-        self._intake.follower.follow(map(Path, request["corpus"]), request["artifact_prefix"])
+        self._builds.adopt(Target.from_json(request.get("target")))
+        self._intake.follow(list(map(Path, request["corpus"])), request["artifact_prefix"])
         self._tree.artifact_prefixes.update(filter(None, [request["artifact_prefix"]]))
-        suspended = [state.record.suspended for state in states]
+        suspended = [state.record.suspended for state in self._builds.states.values()]
         return {
             "pid": os.getpid(),
             "for_clients": self._for_clients,

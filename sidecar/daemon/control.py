@@ -2,9 +2,9 @@
 
 Each request and each answer is one line of JSON. A client counts from `join` until it hangs up.
 
-    join     builds, corpus      refused, with `error`, if the builds differ from the daemon's
-    settle                       `left`: what remains of the work owed at the first such request
-    leave                        `last`: whether the daemon now ends
+    join     builds, corpus, target  refused, with `error`, if the builds differ from the daemon's
+    settle                           `left`: what remains of the work owed at the first such request
+    leave                            `last`: whether the daemon now ends
 """
 
 import contextlib

@@ -23,10 +23,11 @@ from sidecar.daemon.notifications import Notifications
 from sidecar.daemon.work import Work
 from sidecar.execute.builds import inspect_builds
 from sidecar.intake.intake import Intake
-from sidecar.model.build import Target
+from sidecar.launch.campaign import own_target
 from sidecar.model.campaign import Campaign
-from sidecar.model.errors import SetupError
+from sidecar.model.errors import SetupError, explain, is_of_the_disk
 from sidecar.model.settings import LIMITS, Settings
+from sidecar.model.target import Target
 from sidecar.store.soundness import damaged
 
 _TROUBLE_PAUSE_SECONDS = 1
@@ -62,8 +63,8 @@ class Daemon:
     clients: Clients
     services: Sequence[Service]
 
-    def serve(self, *, once: bool = False, reread: Callable[[], Settings] | None = None) -> None:
-        """Runs until it is stopped; with `once`, until what is owed now is done.
+    def serve(self, *, once: bool = False, reread: Callable[[], Settings] | None = None) -> bool:
+        """Runs until it is stopped; with `once`, until what is owed now is done, and returns True.
 
         SIGHUP takes new settings from `reread`. Without one it is a stop, unless under nohup.
         """
@@ -82,7 +83,10 @@ class Daemon:
                 f"{out} has no afl-fuzz instance to take the target's arguments from. "
                 "Check the path, or give them after `--`."
             )
-        barrier, meter = DrainBarrier(self.intake, self.builds) if once else None, IdleMeter()
+        barrier, meter = (
+            DrainBarrier(self.intake, self.builds, self.work) if once else None,
+            IdleMeter(),
+        )
         chores: dict[Callable[[], None], float] = {
             self._discover: 0.4,
             lambda: scheduler.ration_spare(*meter.lap()): 0.5,
@@ -93,6 +97,7 @@ class Daemon:
             heap.give_back: 10,
         }
         due, pause, troubled_at = dict.fromkeys(chores, 0.0), 0.0, None
+        is_done = on_disk = False
         systemd.ready()
         while signals.isdisjoint(stops) and not self.clients.have_all_left:
             systemd.alive()
@@ -106,22 +111,27 @@ class Daemon:
                     if time.monotonic() >= due[chore]:
                         due[chore] = time.monotonic() + seconds
                         chore()
-                if barrier and not barrier.left():
+                if is_done := bool(barrier and not barrier.left()):
                     break
                 if troubled_at and time.monotonic() - troubled_at > _TROUBLE_OVER_SECONDS:
                     troubled_at = None
-                    log.info("writing works again")
+                    log.info("writing works again" if on_disk else "it works again")
+                    self.monitor.troubles["system"] = None
             except (OSError, sqlite3.OperationalError) as error:
-                # A full disk, most likely. Nothing was given up, so every step can be tried again.
+                # Nothing was given up, so every step can be tried again.
                 self._require_campaign()
+                on_disk = is_of_the_disk(error)
+                what = f"cannot write to {out}" if on_disk else "checks cannot go on"
                 if not troubled_at:
-                    log.error(f"cannot write to {out}; waiting until it works", why=str(error))
+                    log.error(f"{what}; waiting until it works", why=explain(error))
                 troubled_at = time.monotonic()
-                systemd.status(f"Cannot write to {out}: {error}")
+                trouble = self.monitor.troubles["system"] = f"C{what[1:]}: {explain(error)}"
+                systemd.status(trouble)
                 time.sleep(_TROUBLE_PAUSE_SECONDS)
             except sqlite3.DatabaseError as error:
                 raise damaged(self.campaign.store, error) from error
         systemd.stopping()
+        return is_done
 
     def _step(self, *, hurry: bool) -> float:
         """Files results, takes inputs in and starts jobs. Returns how long to wait for more."""
@@ -141,18 +151,23 @@ class Daemon:
         """Opens new rings. Their executions must not get an earlier fuzzer's arguments."""
         before = set(self.intake.rings)
         self.intake.rings.discover()
-        if set(self.intake.rings) - before:
+        if new := set(self.intake.rings) - before:
             self.builds.follow_target()
+        for ring in new:
+            if ring.way == "libfuzzer":
+                self.builds.follow_libfuzzer(ring.pid, ring.binary)
 
     def _keep_house(self, *, with_services: bool) -> None:
         self._require_campaign()
         self.intake.store_tallies()
         self.builds.follow_target()
         self.builds.notice_rebuilds()
+        self.work.crashes.tend(self.work.scheduler.settings)
         scheduler, troubles = self.work.scheduler, self.monitor.troubles
         may_run = with_services and self.builds.checkers
+        target = self.builds.target or own_target(scheduler.settings)
         for service in self.services:
-            service.tend(scheduler.settings, (self.builds.target or Target()) if may_run else None)
+            service.tend(scheduler.settings, target if may_run else None)
             troubles[service] = service.trouble
         troubles["router"] = scheduler.router.trouble
         self.work.free_log()
@@ -187,7 +202,7 @@ class Daemon:
             self.writer.apply_suppressions()
             if given:
                 builds.configure(given, target, settings)
-            self.intake.follower.follow(settings.corpus, settings.artifact_prefix)
+            self.intake.follow(settings.corpus, settings.artifact_prefix)
             scheduler.settings, self.monitor.troubles["reload"] = settings, None
             log.info("settings reloaded", changed=", ".join(changed) or "none")
         except SetupError as error:

@@ -32,6 +32,8 @@ _OF_BUILD = {
     "backlog": ("build_backlog", "Owed inputs"),
     "timeouts": ("build_timeouts_total", "Checks that ran out of time"),
     "out_of_memory": ("build_out_of_memory_total", "Checks that ran out of memory"),
+    "suspects": ("build_suspects", "Owed inputs that ran long, and wait for the whole time"),
+    "doubt": ("build_in_doubt", "1 if its checks may prove nothing"),
     "suspended": ("build_suspended", "1 if the build is suspended"),
 }
 _OF_FUZZER = {

@@ -117,16 +117,14 @@ class Monitor:
                     f"{build.name} waits to learn the target's arguments from the first afl-fuzz "
                     "instance. To start at once, give them after `--`."
                 )
-            elif not checker.recipe.randomize:
+            else:
+                found += checker.warnings()
+            if checker and checker.symbols.failed and self._has_symbolizer:
                 found.append(
-                    f"{build.name} starts only with address randomisation off, so it is run that "
-                    "way. The host is at fault; see `sidecar doctor`."
+                    "llvm-symbolizer has failed, so some bugs lack functions and lines. It is "
+                    "tried again; see `sidecar doctor`."
                 )
-            if build.hides_overreads:
-                found.append(
-                    f"{build.name} reads its input from AFL++'s 1 MiB buffer, where a read past "
-                    "the end goes unseen. Copy the input into a malloc of its exact size."
-                )
+        found += self._intake.follower.troubles.values()
         if foreign := self._intake.rings.foreign:
             found.append(
                 f"{counted(len(foreign), 'fuzzer')} started under another release of fuzz-sidecar "
@@ -136,6 +134,7 @@ class Monitor:
             found.append(
                 "llvm-symbolizer was not found, so bugs lack functions and lines. Install llvm."
             )
+        found = list(dict.fromkeys(found))
         for warning in found:
             if warning not in self._warned:
                 log.warning(warning)

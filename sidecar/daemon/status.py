@@ -1,5 +1,6 @@
 """A campaign's state, read from its store and its folders, whether or not a daemon runs."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from sidecar.bindings import disk
@@ -7,19 +8,25 @@ from sidecar.daemon.lock import holder
 from sidecar.launch.campaign import stored_target
 from sidecar.launch.instances import instances
 from sidecar.launch.retap import tapped_commands
-from sidecar.model.build import Target
+from sidecar.model.build import BuildRecord
 from sidecar.model.campaign import Campaign
 from sidecar.model.crash import STATES
+from sidecar.model.target import Target
 from sidecar.model.text import counted
+from sidecar.model.work import STALLS
 from sidecar.report.describe import shell_line, shell_word
+from sidecar.schedule.builds import never_finishes
+from sidecar.schedule.hangs import SHARE
 from sidecar.store import facts
 from sidecar.store.catalog import Catalog
 from sidecar.store.database import Database
 from sidecar.store.facts import Json
+from sidecar.store.fuzzer_crashes import WAITING
 from sidecar.store.owed import OwedLog
 from sidecar.store.progress import Progress, TapRecord
 
 _UNSTABLE_PERCENT = 80
+_MANY_SUSPECTS = 10
 
 
 def read_status(database: Database, campaign: Campaign) -> Json:
@@ -32,7 +39,7 @@ def read_status(database: Database, campaign: Campaign) -> Json:
         catalog = Catalog(database, campaign)
         states, (sampled, missed) = catalog.states(), catalog.sampled_crashes()
         target, directed = stored_target(database), database.fact(facts.DIRECTED)
-        fleet = database.fact(facts.FLEET)
+        fleet, unread = database.fact(facts.FLEET), database.fact(facts.UNREAD)
 
     builds = [
         {
@@ -47,7 +54,10 @@ def read_status(database: Database, campaign: Campaign) -> Json:
             "backlog": record.backlog(held),
             "timeouts": counters[f"timeout.{record.name}"],
             "out_of_memory": counters[f"out-of-memory.{record.name}"],
+            "saved_backlog": record.saved_backlog(held),
+            "suspects": record.suspects,
             "suspended": record.suspended,
+            "doubt": record.doubt or _never_finishes(record, counters),
             "mode": record.mode,
             "heap_gb": record.heap_gb,
         }
@@ -71,6 +81,9 @@ def read_status(database: Database, campaign: Campaign) -> Json:
         "refused": counters["refused"],
         "unfiled": counters["unfiled"],
         "oversize": counters["oversize"] + sum(tap.oversize for tap in taps),
+        "unread": unread.get("count", 0),
+        "unexplained": counters[WAITING],
+        "unrecorded": counters["unrecorded"],
         "shed": counters["shed"] + sum(tap.shed for tap in taps),
         "sample_crashes": sampled,
         "sample_missed": round(missed / sampled, 4) if sampled else None,
@@ -82,6 +95,14 @@ def read_status(database: Database, campaign: Campaign) -> Json:
         "fleet": fleet,
     }
     status["warnings"] = [*_warnings(status), *live.get("warnings", ())]
+    if status["unread"]:
+        more = f" and {status['unread'] - 1:,} more" * (status["unread"] > 1)
+        status["warnings"].append(
+            f"Saved inputs cannot be read, and go unchecked: {unread['first']}{more}."
+        )
+    if why := database.fact(facts.RECORDING_FAULT):
+        missing = counted(status["unrecorded"], "execution")
+        status["warnings"].append(f"The recording lacks at least {missing}. {why}")
     if directed and (warning := directed.pop("warning")):
         status["warnings"].append(warning)
     if not disk.has_room(campaign.home, disk.FOR_LOGGING):  # which a daemon may fail to store
@@ -89,6 +110,34 @@ def read_status(database: Database, campaign: Campaign) -> Json:
     if bug := database.fact(facts.HOOK_FAILED_FOR):
         status["warnings"].append(f"on_new_bug failed for {bug}. The daemon's log says why.")
     return status
+
+
+def _never_finishes(record: BuildRecord, counters: Counter[str]) -> str | None:
+    stalls = sum(counters[f"{kind}.{record.name}"] for kind in STALLS.values())
+    is_so = record.done.ranges and not record.has_run_clean and 0 < record.checks <= stalls
+    return never_finishes(record.path) if is_so else None
+
+
+def gaps(status: Json, *, drained: bool) -> list[str]:
+    """Says what has gone unchecked, and so why "no bugs" would not be the whole truth.
+
+    Once the daemon has `drained`, the saved inputs that wait are those of other fuzzers.
+    """
+    found = []
+    for build in status["builds"]:
+        if build["suspended"] or build["doubt"]:
+            found.append(f"{build['name']} is {'suspended' if build['suspended'] else 'in doubt'}")
+        elif build["saved_backlog"] and not drained:
+            found.append(
+                f"{build['name']} has {counted(build['saved_backlog'], 'saved input')} left"
+            )
+    if status["unexplained"] and not drained:
+        found.append(
+            f"{counted(status['unexplained'], 'saved crash', 'saved crashes')} left to list"
+        )
+    if status["unread"]:
+        found.append(f"{counted(status['unread'], 'saved input')} could not be read")
+    return found
 
 
 def _fuzzers(
@@ -132,6 +181,13 @@ def _warnings(status: Json) -> Iterator[str]:
     for build in status["builds"]:
         if build["suspended"]:
             yield f"{build['name']} is suspended: {build['suspended']}"
+        elif build["doubt"]:
+            yield f"{build['name']} is in doubt: {build['doubt']}"
+        if build["suspects"] >= _MANY_SUSPECTS:
+            yield (
+                f"{counted(build['suspects'], 'input')} ran long on {build['name']}, and may hang. "
+                f"They go last, with {SHARE:.0%} of a core. A lower --timeout ends them sooner."
+            )
     for fuzzer in status["fuzzers"]:
         if fuzzer["running"] and (fuzzer["stability"] or 100) < _UNSTABLE_PERCENT:
             yield (

@@ -23,15 +23,16 @@ from sidecar.execute.executor import Engine
 from sidecar.execute.recipe import Recipe
 from sidecar.execute.scratch import remove
 from sidecar.intake.intake import Intake
-from sidecar.model.build import Target
 from sidecar.model.campaign import Campaign
-from sidecar.model.errors import SetupError
+from sidecar.model.errors import SetupError, explain
 from sidecar.model.settings import Settings
+from sidecar.model.target import Target
 from sidecar.schedule.router import Router
 from sidecar.schedule.scheduler import Scheduler
 from sidecar.store.database import Database
 from sidecar.store.owed import OwedLog
 from sidecar.store.soundness import damaged
+from sidecar.store.suspects import Suspects
 
 log = structlog.get_logger()
 
@@ -74,7 +75,9 @@ def started(
             stack.callback(clear_scratch)
             stack.callback((notifications := Notifications(database, campaign, settings)).close)
             writer = ResultWriter(database, campaign, settings)
-            scheduler = Scheduler(settings, OwedLog(database), usable_cores())
+            scheduler = Scheduler(
+                settings, OwedLog(database), usable_cores(), Suspects(database).first
+            )
             intake = Intake(database, campaign, scheduler)
             stack.callback(quietly, lambda: intake.close(campaign_removed=not lock.is_in_place()))
             builds = Builds(database, scheduler, writer, plugins.engine_for, intake.forget)
@@ -85,12 +88,16 @@ def started(
             router = scheduler.router = plugins.router_for(database, settings, builds.checkers)
             stack.callback(router.close)
             writer.agreed_id = router.agreed_id
-            stack.callback((work := Work(database, scheduler, builds, writer)).loop.close)
+            stack.callback(
+                (work := Work(database, scheduler, builds, writer, plugins.engine_for)).loop.close
+            )
             selector = stack.enter_context(selectors.DefaultSelector())
             for wakeup in filter(None, (work.loop.wakeup, router.wakeup)):
                 selector.register(wakeup, selectors.EVENT_READ, lambda: None)
             monitor = Monitor(database, intake, builds, writer.tree)
-            clients = Clients(campaign, selector, intake, builds, writer.tree, monitor, for_clients)
+            clients = Clients(
+                campaign, selector, intake, builds, work, writer.tree, monitor, for_clients
+            )
             last.callback(clients.control.hang_up)  # which tells a client that we are done
             daemon = Daemon(
                 *(campaign, lock, selector, intake, builds, work, writer),
@@ -101,10 +108,7 @@ def started(
                 stack.callback(service.close)
             stack.callback(lambda: clients.control.stop_listening(unlink=lock.is_in_place()))
         except (OSError, sqlite3.OperationalError) as error:
-            raise SetupError(
-                f"Cannot set up {campaign.home}: {error}. "
-                "Check its permissions and the disk's space."
-            ) from error
+            raise SetupError(f"Cannot set up {campaign.home}. {explain(error)}") from error
         except sqlite3.DatabaseError as error:
             raise damaged(campaign.store, error) from error
         yield daemon

@@ -10,8 +10,9 @@ from dataclasses import asdict
 
 import structlog
 
-from sidecar.model.build import Target, file_stamp
+from sidecar.model.build import file_stamp
 from sidecar.model.settings import DIRECTED, LIMITS, Settings
+from sidecar.model.target import Target
 
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 1, 120
 _PATIENCE_SECONDS = 4
@@ -39,7 +40,12 @@ class Supervisor:
             "target": asdict(target),
         }
         files = filter(None, (settings.trace, settings.taint, *settings.builds))
-        call = target.args, target.implicit_file and target.input_name
+        call = (
+            target.args,
+            target.implicit_file and target.input_name,
+            target.directory,
+            target.stated,
+        )
         if (now := (orders["settings"], call, list(map(file_stamp, files)))) != self._orders:
             self.close()
             # A build that has changed may not be whole yet.

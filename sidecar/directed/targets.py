@@ -33,7 +33,8 @@ class Lines:
         name, line, tail = os.path.basename(file), int(number), os.path.normpath(file).lstrip("./")
         with contextlib.closing(Symbolizer()) as symbolizer:
             for address in self._addresses.get((name, line), ()):
-                frame = symbolizer.look_up(Frame(str(self._path), address))[0]
+                bare = Frame(str(self._path), address)
+                frame = (symbolizer.look_up(bare) or [bare])[0]
                 if f"/{frame.file or tail}".endswith(f"/{tail}"):
                     function = frame.function and names.plain_name(frame.function)
                     return Site(frame.file or file, line, function, 0, ())

@@ -23,9 +23,10 @@ from sidecar.execute.executor import Workspace
 from sidecar.execute.forkserver import ForkEngine
 from sidecar.execute.process import sealed_memory
 from sidecar.execute.recipe import Recipe
-from sidecar.model.build import Build, Target
+from sidecar.model.build import Build
 from sidecar.model.errors import BuildError
 from sidecar.model.settings import Settings
+from sidecar.model.target import Target
 
 _BATCH = [b""] * 1024  # the search makes the inputs
 _SLICE_MS = 16

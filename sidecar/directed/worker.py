@@ -28,10 +28,10 @@ from sidecar.directed.targets import Lines, sample_of, site_hits
 from sidecar.directed.tracer import Tracer, inspect_tracer
 from sidecar.execute.builds import inspect_binary, inspect_build
 from sidecar.execute.executor import Cancel, Workspace
-from sidecar.model.build import Target
 from sidecar.model.campaign import Campaign
 from sidecar.model.errors import BuildError, Cancelled, SetupError
 from sidecar.model.settings import Settings
+from sidecar.model.target import Target
 from sidecar.model.work import Input, Lane
 from sidecar.schedule.budget import Allowance
 from sidecar.store import facts

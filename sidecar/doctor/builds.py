@@ -1,28 +1,24 @@
 """Looks into one build, starts it as the daemon would, and tries a few inputs on it."""
 
 import contextlib
-import random
 from collections.abc import Iterator
 from pathlib import Path
 
 from sidecar.bindings.elf import Elf
 from sidecar.bindings.symbolizer import Symbolizer
-from sidecar.check.checker import Checker
+from sidecar.check.checker import NO_LEAK_CHECK, Checker
 from sidecar.doctor.finding import Finding, blocker, fine, warning
 from sidecar.execute.builds import inspect_build
 from sidecar.execute.executor import Executors, Workspace
-from sidecar.execute.libraries import foreign_libraries
-from sidecar.execute.recipe import Recipe
-from sidecar.model.build import Build, Driver, Style, Target
+from sidecar.execute.forkserver import PROBES
+from sidecar.model.build import Build, Driver, Style
 from sidecar.model.crash import Frame
 from sidecar.model.errors import BuildError
 from sidecar.model.settings import Settings
+from sidecar.model.target import Target
 from sidecar.model.work import Input
 from sidecar.plugins import engine_for
-
-# Unlike enough that no one bug of the target's is likely to take them all.
-_PROBES = (b"\n", b"0 sidecar doctor\n" * 4, random.Random(0).randbytes(4096))
-_NO_LEAK_CHECK = "LeakSanitizer has encountered a fatal error"
+from sidecar.triage.explain import FORTIFIED
 
 _STYLES = {
     Style.MAIN: "each input has a child of its own",
@@ -43,7 +39,7 @@ def examine_build(path: Path, target: Target, settings: Settings) -> list[Findin
         return [
             fine("build", f"{names}; {_STYLES[build.style]}."),
             *_trial(checker, settings.out),
-            *_inspection(build, checker.recipe),
+            *_inspection(build, checker),
         ]
 
 
@@ -52,6 +48,7 @@ def _trial(checker: Checker, scratch: Path) -> Iterator[Finding]:
         try:
             failure = _failure_on_every_probe(checker, executors)
             executor = executors.of(checker.engine)
+            doubt = checker.prove((), executors.workspace).doubt
             leak_check = None if failure else executor.run_alone(b"\n", leaks=True, detailed=False)
         except BuildError as error:
             yield blocker("start", error.cause, error.remedy)
@@ -63,6 +60,9 @@ def _trial(checker: Checker, scratch: Path) -> Iterator[Finding]:
         elif failure in ("timeout", "out-of-memory"):
             remedy = "Check the target's arguments, or raise --timeout or --memory."
         yield blocker("start", f"It starts, but fails on every input tried: {failure}.", remedy)
+    elif doubt:
+        cause, _, remedy = doubt.rpartition(". Check ")
+        yield warning("input", f"{cause}.", f"Check {remedy}")
     elif not checker.recipe.randomize:
         yield warning(
             "start",
@@ -72,7 +72,7 @@ def _trial(checker: Checker, scratch: Path) -> Iterator[Finding]:
         )
     else:
         yield fine("start", "It starts, and runs an input to its end.")
-    if leak_check and _NO_LEAK_CHECK in leak_check.reports:
+    if leak_check and NO_LEAK_CHECK in leak_check.reports:
         yield warning(
             "leaks",
             "LeakSanitizer cannot stop the process to look at it, so no leak is found.",
@@ -82,7 +82,7 @@ def _trial(checker: Checker, scratch: Path) -> Iterator[Finding]:
 
 def _failure_on_every_probe(checker: Checker, executors: Executors) -> str | None:
     """Says in a few words how the last probe failed. Returns None if any ran to its end."""
-    for data in _PROBES:
+    for data in PROBES:
         checked = checker.check([Input(data, "doctor")], executors, leaks=False, slice_ms=0)
         if checked.clean and not checked.stalls:
             return None
@@ -92,13 +92,14 @@ def _failure_on_every_probe(checker: Checker, executors: Executors) -> str | Non
     return " in ".join(filter(None, (fault.report.kind, fault.signature.function)))
 
 
-def _inspection(build: Build, recipe: Recipe) -> Iterator[Finding]:
+def _inspection(build: Build, checker: Checker) -> Iterator[Finding]:
     """Yields the findings on debug information, the harness and the libraries."""
     # A runtime that is linked in may bring line tables of its own, so sections prove little.
     has_lines = build.debug_info
     if address := build.harness or Elf(build.path).symbols.get("main"):
         with contextlib.closing(Symbolizer()) as symbolizer:
-            frame = symbolizer.look_up(Frame(str(build.path), address))[-1]
+            entry = Frame(str(build.path), address)
+            frame = (symbolizer.look_up(entry) or [entry])[-1]
         if frame.function and (build.harness or build.driver is Driver.OWN):
             has_lines = bool(frame.file)
     if has_lines:
@@ -124,9 +125,12 @@ def _inspection(build: Build, recipe: Recipe) -> Iterator[Finding]:
             "Unless it does already, copy each input into a malloc of its exact size.",
         )
 
-    if not (oracle := recipe.build.needs_instrumented_libraries):
+    if not (oracle := build.needs_instrumented_libraries):
         return
-    if names := foreign_libraries(recipe):
+    if build.fortified:
+        cause, _, remedy = FORTIFIED.partition(". ")
+        yield warning("libraries", f"{cause}.", remedy)
+    if names := checker.version.foreign_libraries:
         yield warning(
             "libraries",
             f"{oracle.title} cannot see what these libraries write, so it may report values that "

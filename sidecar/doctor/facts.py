@@ -48,7 +48,7 @@ def read_host() -> HostFacts:
         shim = installed_file(SHIM)
         with contextlib.closing(Symbolizer()) as symbolizer:
             frames = symbolizer.look_up(Frame(shim, Elf(Path(shim)).symbols["__libc_start_main"]))
-        answers = any(frame.function for frame in frames)
+        answers = any(frame.function for frame in frames or ())
 
     core_pattern = _sysctl("kernel/core_pattern")
     return HostFacts(random_bits, can_fix_addresses(), core_pattern, shm_free, path, answers)

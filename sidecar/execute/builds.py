@@ -20,6 +20,8 @@ from sidecar.oracles.ubsan import ORACLE as UBSAN
 
 _HOW = "Build it with -fsanitize=address,undefined or -fsanitize=memory."
 _RUNTIME = re.compile(r"__sidecar_([a-z]+)_v1")
+_FORTIFIED = re.compile(r"__(w?mem|st[rp]|wc|mb|p?read|fread|fgets|recv|get|realpath)\w*_chk")
+_NOT_IN_LIBFUZZER = [name for name, oracle in ORACLES.items() if not oracle.combines]
 
 
 def inspect_builds(settings: Settings) -> list[Build]:
@@ -46,9 +48,18 @@ def name_builds(
 
 def inspect_build(given: Path, *, reuse: bool = True) -> Build:
     build = inspect_binary(given, reuse=reuse)
-    if not build.sanitizers:
-        raise BuildError(f"{given} is not a sanitizer build.", _HOW)
-    return build
+    if build.sanitizers:
+        return build
+    content = Elf(build.path).content
+    if re.search(rb"__ubsan_handle_\w+_minimal|ubsan: too many errors", content):
+        raise BuildError(
+            f"{given} has UBSan's minimal runtime, which says neither where a fault is nor how it "
+            "was reached.",
+            "Build it without -fsanitize-minimal-runtime.",
+        )
+    if any(f"{ORACLES[name].variable}\0".encode() in content for name in _NOT_IN_LIBFUZZER):
+        raise BuildError(f"{given} has lost its sanitizer's symbols.", "Do not strip it.")
+    raise BuildError(f"{given} is not a sanitizer build.", _HOW)
 
 
 def inspect_binary(given: Path, *, reuse: bool = True, flag: str = "-w") -> Build:
@@ -69,13 +80,17 @@ def inspect_binary(given: Path, *, reuse: bool = True, flag: str = "-w") -> Buil
     persistent = b"##SIG_AFL_PERSISTENT##" in elf.content
     if persistent and b"This binary is built for " in elf.content:
         driver = Driver.AFLPP
-    harness = symbols.get("LLVMFuzzerTestOneInput", 0)
+    # Such a main may set something up, and may hand libFuzzer any function.
+    run_driver = symbols.get("LLVMFuzzerRunDriver") if driver is Driver.LIBFUZZER else None
+    runs_driver = bool(run_driver and elf.calls_any({run_driver}))
+    harness = 0 if runs_driver else symbols.get("LLVMFuzzerTestOneInput", 0)
     style = Style.HARNESS if harness and reuse else Style.MAIN
     if persistent and driver is Driver.OWN and reuse:
         style = Style.LOOP
     # __AFL_FUZZ_INIT sets this flag, which afl-cc exports, so it outlasts `strip`.
     sharing = symbols.get("__afl_sharedmem_fuzzing")
     shares = "__afl_fuzz_alt" in symbols or bool(sharing and any(elf.read(sharing, 4)))
+    origin = str(path.resolve().parent)
     build = Build(
         path=path,
         name="",
@@ -93,6 +108,9 @@ def inspect_binary(given: Path, *, reuse: bool = True, flag: str = "-w") -> Buil
         debug_info=elf.has_debug_info,
         shared_input=driver is Driver.OWN and shares,
         libraries=elf.libraries,
+        run_path=tuple(re.sub(r"\$\{?ORIGIN\}?", lambda _: origin, each) for each in elf.run_path),
+        fortified=any(not at and _FORTIFIED.fullmatch(name) for name, at in symbols.items()),
+        runs_driver=runs_driver,
         runtime=min((mark[1] for mark in map(_RUNTIME.fullmatch, symbols) if mark), default=None),
     )
     return replace(build, name=build.kind)
@@ -100,10 +118,22 @@ def inspect_binary(given: Path, *, reuse: bool = True, flag: str = "-w") -> Buil
 
 @functools.lru_cache(maxsize=64)
 def runtime_addresses(build: Build) -> dict[str, object]:
-    """Returns fields of shim.Setup. An address is 0 unless it is in the executable itself."""
+    """Returns fields of shim.Setup. An address is 0 unless it is in the executable itself.
+
+    `log_folder` only says whether one is needed.
+    """
     elf = _open(build.path, build.path)
     tables = elf.extents(shim.TABLE_SYMBOLS) if build.finds_leaks else []
+
+    def lacks(field: str) -> bool:
+        """Tells whether the linker has dropped a function of a runtime that is in the file."""
+        is_inside = any(elf.symbols.get(f"__{name}_init") for name in build.sanitizers)
+        is_inside = is_inside or bool(elf.symbols.get("_ZN11__sanitizer11report_fileE"))
+        return is_inside and not build.runtime and shim.RUNTIME_SYMBOLS[field] not in elf.symbols
+
     return {
+        "leaks_at_exit": build.finds_leaks and lacks("leak_check"),
+        "log_folder": lacks("set_report_fd"),
         **{field: elf.symbols.get(name, 0) for field, name in shim.RUNTIME_SYMBOLS.items()},
         "table_starts": tuple(start for start, _ in tables),
         "table_ends": tuple(end for _, end in tables),
@@ -129,6 +159,10 @@ def _open(given: Path, path: Path, flag: str = "-w") -> Elf:
             f"{given} is not a whole ELF executable.",
             "Give the binary itself, not a script; libtool keeps it in .libs/.",
         ) from error
+    if elf.is_32_bit:
+        raise BuildError(
+            f"{given} is a 32-bit program, and checks need a 64-bit one.", "Build it without -m32."
+        )
     if not elf.is_native:
         raise BuildError(f"{given} is built for another processor.", "Build it for this machine.")
     if not elf.is_dynamic:

@@ -40,14 +40,21 @@ class Executor(Protocol):
     def start(self) -> None:
         """Starts the build now, which the first run would otherwise do."""
 
-    def run(self, inputs: Sequence[bytes], *, leaks: bool, slice_ms: int) -> Ran:
+    def run(
+        self, inputs: Sequence[bytes], *, leaks: bool, slice_ms: int, limit_ms: int | None = None
+    ) -> Ran:
         """Runs the first input and those after it, as cheaply as can be, until the slice is over.
 
-        Each input below `done` that has no failure ran clean.
+        Each input below `done` that has no failure ran clean. `limit_ms` replaces the timeout.
         """
 
-    def run_alone(self, data: bytes, *, leaks: bool, detailed: bool) -> Failure | None:
-        """Runs one input in a fresh process, with more time. `detailed` asks for whole stacks."""
+    def run_alone(
+        self, data: bytes, *, leaks: bool, detailed: bool, hangs: bool = False
+    ) -> Failure | None:
+        """Runs one input in a fresh process, with more time. `detailed` asks for whole stacks.
+
+        One that `hangs` is stopped soon after its last report.
+        """
 
     def close(self) -> None:
         """Ends its processes, and removes its files."""

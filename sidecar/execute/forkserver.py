@@ -4,18 +4,18 @@ import ctypes
 import itertools
 import mmap
 import os
-import tempfile
+import random
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from sidecar.bindings import disk, shim
 from sidecar.execute.executor import Executor, Workspace
+from sidecar.execute.frames import mend_frames
 from sidecar.execute.process import Server, ServerGone
 from sidecar.execute.recipe import Recipe
-from sidecar.execute.scratch import remove, sweep
+from sidecar.execute.scratch import Places, make_places, remove, sweep
 from sidecar.execute.startup import BY_HAND, start_server
 from sidecar.model.errors import BuildError
 from sidecar.model.work import (
@@ -27,9 +27,15 @@ from sidecar.model.work import (
     Ran,
 )
 
+# Made-up inputs, unlike enough that no one fault of the target's is likely to take them all.
+PROBES = (b"\n", b"0 sidecar probe\n" * 4, random.Random(0).randbytes(4096))
+
 _ALONE_TIME_FACTOR = 2
 _DETAILED_TIME_FACTOR = 10  # the slow unwinder runs at every allocation
 _SERVER_DEATHS = 3  # in a row, before the input under way is blamed
+_LINGER_MS = 250
+_BRIEF_MS = 250
+_NOTABLE_WARMUP_MS = 20
 _MAX_REPORT = 256 << 10
 _KEPT_BYTES = 2 * FULL_BATCH_BYTES  # of the memory that a server shares, between batches
 
@@ -58,44 +64,94 @@ class ForkExecutor:
         self, engine: ForkEngine, workspace: Workspace, variables: Mapping[str, str] | None = None
     ) -> None:
         self._engine, self._workspace, self._variables = engine, workspace, variables or {}
+        self._path = engine.recipe.build.path
         self._servers: dict[bool, Server] = {}  # by whether it is detailed
-        self._directory: Path | None = None
-        self._kept: set[str] = set()  # the files there that are no run's
+        self._places: Places | None = None
+        self._kept: set[str] = set()  # the files in its directory that are no run's
 
     def close(self) -> None:
         while self._servers:
             self._servers.popitem()[1].close()
-        if self._directory:
-            remove(self._directory)
-            self._directory = None
+        if self._places:
+            remove(self._places.root)
+            self._places = None
 
     def start(self) -> None:
         self._servers[False] = self._take_server(False)
 
-    def run(self, inputs: Sequence[bytes], *, leaks: bool, slice_ms: int) -> Ran:
-        return self._run(inputs, self._request(leaks, 1, slice_ms=slice_ms), detailed=False)
+    def run(
+        self, inputs: Sequence[bytes], *, leaks: bool, slice_ms: int, limit_ms: int | None = None
+    ) -> Ran:
+        timeout_ms = limit_ms or self._engine.recipe.settings.timeout
+        return self._run_warm(inputs, leaks, timeout_ms, 1, detailed=False, slice_ms=slice_ms)
 
-    def run_alone(self, data: bytes, *, leaks: bool, detailed: bool) -> Failure | None:
+    def run_alone(
+        self, data: bytes, *, leaks: bool, detailed: bool, hangs: bool = False
+    ) -> Failure | None:
         factor = _DETAILED_TIME_FACTOR if detailed else _ALONE_TIME_FACTOR
-        ran = self._run([data], self._request(leaks, factor, thorough=True), detailed=detailed)
+        ran = self._run_warm(
+            *([data], leaks, self._engine.recipe.settings.timeout, factor),
+            detailed=detailed,
+            thorough=True,
+            linger_ms=_LINGER_MS * hangs,
+        )
         return next(iter(ran.failures), None)
 
-    def _request(self, leaks: bool, time_factor: int, **fields: int) -> shim.Request:
-        recipe = self._engine.recipe
-        settings, warmup_ms = recipe.settings, recipe.warmup_ms
-        if warmup_ms is None:  # start-up that each child repeats must not count against its input
-            trial = shim.Request(timeout_ms=settings.startup_timeout, memory_mb=settings.memory)
-            self._run([b"\n"], trial, detailed=False)
-            taken = self._servers[False].shared.warmup_ms if False in self._servers else 0
-            warmup_ms = taken if taken <= settings.startup_timeout else 0
-            self._engine.learn(warmup_ms=warmup_ms)
-        return shim.Request(
-            leaks=leaks and recipe.leaks,
-            timeout_ms=settings.timeout * time_factor,
-            warmup_ms=warmup_ms * 2 * time_factor,
-            memory_mb=settings.memory,
-            **fields,
+    def _run_warm(
+        self,
+        inputs: Sequence[bytes],
+        leaks: bool,
+        timeout_ms: int,
+        factor: int,
+        *,
+        detailed: bool,
+        **fields: int,
+    ) -> Ran:
+        """Runs a batch, so that start-up which each child repeats does not count against an input.
+
+        That time is learnt from the first inputs that end. Only if none does are others tried.
+        """
+        while True:
+            recipe = self._engine.recipe
+            request = shim.Request(
+                leaks=leaks and recipe.leaks,
+                timeout_ms=timeout_ms * factor,
+                warmup_ms=(recipe.warmup_ms or 0) * 2 * factor,
+                memory_mb=recipe.settings.memory,
+                **fields,
+            )
+            ran = self._run(inputs, request, detailed=detailed)
+            # An empty input may well return before that start-up.
+            known, taken = recipe.warmup_ms, self._warmup_ms(detailed) if inputs[0] else None
+            if known is None and taken is None and any(map(_has_timed_out, ran.failures)):
+                self._engine.learn(warmup_ms=(taken := self._try_warming_up()))
+                if taken > _NOTABLE_WARMUP_MS:
+                    continue
+            # The input may have been a slow one. But without a long start-up, no other would end.
+            elif taken is not None and (known is None or taken < known < recipe.settings.timeout):
+                self._engine.learn(warmup_ms=taken)
+            return ran
+
+    def _warmup_ms(self, detailed: bool) -> int | None:
+        server = self._servers.get(detailed)
+        is_known = (
+            server and server.shared.warmup_ms <= self._engine.recipe.settings.startup_timeout
         )
+        return int(server.shared.warmup_ms) if server and is_known else None
+
+    def _try_warming_up(self) -> int:
+        """Tells a slow start from an input that hangs: only the first holds up every input."""
+        settings = self._engine.recipe.settings
+        brief = min(settings.timeout, _BRIEF_MS)
+        for data, timeout_ms in (
+            *((x, brief) for x in PROBES),
+            (PROBES[1], settings.startup_timeout),
+        ):
+            trial = shim.Request(timeout_ms=timeout_ms, memory_mb=settings.memory)
+            self._run([data], trial, detailed=False)
+            if (taken := self._warmup_ms(False)) is not None:
+                return taken
+        return 0
 
     def _run(self, inputs: Sequence[bytes], request: shim.Request, *, detailed: bool) -> Ran:
         """Runs a batch, and then ever less of it while that kills the server or fills the disk."""
@@ -104,7 +160,7 @@ class ForkExecutor:
             disk.require_room(scratch)
             server = self._take_server(detailed)
             try:
-                ran = _run_batch(server, inputs, request)
+                ran = _run_batch(server, inputs, request, self._mend)
             except ServerGone as gone:
                 if gone.status == shim.EXIT_UNDELIVERED:
                     self.close()  # a target may have spoilt the directory, so take a new one
@@ -114,9 +170,11 @@ class ForkExecutor:
                 inputs = inputs[: max(min(server.shared.current, len(inputs) - 1), 1)]
                 continue
             self._servers[detailed] = server
-            assert self._directory
+            if not ran.done:
+                raise BuildError(f"The forkserver of {self._path} ran no input.", BY_HAND)
+            assert self._places
             filled = not disk.has_room(scratch, disk.FOR_ANYTHING)
-            if not sweep(self._directory, self._kept):
+            if not sweep(self._places.directory, self._kept):
                 self.close()
             disk.require_room(scratch)
             if ran.failures:
@@ -132,30 +190,28 @@ class ForkExecutor:
     def _blame_for_death(self, gone: ServerGone) -> Ran:
         disk.require_writable(self._workspace.scratch)
         if gone.status == shim.EXIT_UNDELIVERED:
-            raise OSError(f"cannot write an input file in {self._workspace.scratch}") from gone
+            raise OSError(f"An input file cannot be written in {self._workspace.scratch}") from gone
+        if gone.status == shim.EXIT_UNSTARTED:
+            raise BuildError(f"{self._path} ends before it takes its input.", BY_HAND) from gone
         if gone.status is None or gone.status >= 0:
-            path = self._engine.recipe.build.path
-            raise BuildError(f"The forkserver of {path} {gone}.", BY_HAND) from gone
+            raise BuildError(f"The forkserver of {self._path} {gone}.", BY_HAND) from gone
         return Ran(1, [Failure(0, 0, Ending.SIGNALLED, -gone.status, "")], 0)
 
     def _take_server(self, detailed: bool) -> Server:
         """Takes it out of the table, as one that raises has closed itself; or starts one."""
         if detailed in self._servers:
             return self._servers.pop(detailed)
-        workspace, input_name = self._workspace, Path(self._engine.recipe.target.input_name)
-        if not self._directory:
-            workspace.scratch.mkdir(exist_ok=True)
-            self._directory = Path(tempfile.mkdtemp(dir=workspace.scratch, prefix=""))
-        directory = self._directory
-        for folder in reversed(input_name.parents):  # but never a removed OUT
-            (directory / folder).mkdir(exist_ok=True)
+        workspace = self._workspace
+        if not self._places:
+            self._places = make_places(workspace.scratch, self._engine.recipe.target)
+        places = self._places
 
         def launch(recipe: Recipe) -> Server:
             return Server(
-                recipe.command(directory),
-                {**recipe.environment(detailed=detailed), **self._variables},
-                directory,
-                recipe.setup(directory, detailed=detailed, background=workspace.background),
+                recipe.command(places),
+                {**recipe.environment(places, detailed=detailed), **self._variables},
+                places,
+                recipe.setup(places, detailed=detailed, background=workspace.background),
                 randomize=recipe.randomize,
                 seconds=recipe.settings.startup_timeout / 1000,
                 cancel=workspace.cancel,
@@ -163,11 +219,22 @@ class ForkExecutor:
 
         server, changes = start_server(self._engine.recipe, launch, workspace.scratch)
         self._engine.learn(**changes)
-        self._kept = {*os.listdir(directory), input_name.parts[0]}
+        input_name = places.input.relative_to(places.directory)
+        self._kept = {*os.listdir(places.directory), input_name.parts[0]}
         return server
 
+    def _mend(self, text: str) -> str:
+        assert self._places
+        return mend_frames(text, self._places, self._engine.recipe.target.directory)
 
-def _run_batch(server: Server, inputs: Sequence[bytes], request: shim.Request) -> Ran:
+
+def _has_timed_out(failure: Failure) -> bool:
+    return failure.ending is Ending.TIMED_OUT
+
+
+def _run_batch(
+    server: Server, inputs: Sequence[bytes], request: shim.Request, mend: Callable[[str], str]
+) -> Ran:
     """Hands the server as many inputs as fit its memory, and reads back what became of them."""
     shared, start = server.shared, ctypes.sizeof(shim.Shared)
     ends = list(itertools.accumulate(map(len, inputs[:MAX_BATCH_INPUTS])))
@@ -182,9 +249,10 @@ def _run_batch(server: Server, inputs: Sequence[bytes], request: shim.Request) -
 
     def printed(begin: int, end: int) -> str:
         size = max(min(end - begin, _MAX_REPORT), 0)
-        return os.pread(server.reports, size, begin).decode(errors="surrogateescape")
+        return mend(os.pread(server.reports, size, begin).decode(errors="surrogateescape"))
 
-    done = min(max(shared.done, 1), count)
+    # The server sets it last, when no child is left to scribble. A source may have had no input.
+    done = min(max(shared.done, bool(shared.setup.source_path)), count)
     failures = [
         Failure(
             index=event.input,

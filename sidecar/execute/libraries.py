@@ -1,43 +1,86 @@
-"""Finds the shared libraries of a build that its sanitizer cannot see into."""
+"""Finds the shared libraries that are part of a build, and those that its sanitizer cannot see."""
 
+import functools
 import os
 import re
 import subprocess
+from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
+
+import xxhash
 
 from sidecar.bindings.elf import Elf
 from sidecar.execute.recipe import Recipe
-from sidecar.oracles.base import Oracle
+from sidecar.model.build import file_stamp
+from sidecar.model.target import PRELOAD
+from sidecar.oracles import ORACLES
 
 _LOADER_SECONDS = 20
 _LISTED = re.compile(rb"^\t(?:.+? => )?(.*/.*) \(0x[0-9a-f]+\)$", re.MULTILINE)
-# A runtime's interceptors stand in for these.
-_UNDERSTOOD = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|resolv|util|gcc_s))\.so")
+_SANITIZERS = "|".join(ORACLES)
+# A runtime's interceptors stand in for these, or they are the runtime.
+_UNDERSTOOD = re.compile(
+    rf"(ld-linux.*|lib(c|m|dl|rt|pthread|resolv|util|gcc_s|{_SANITIZERS}|clang_rt.*|sidecar-.*))\.so"
+)
+_CXX = re.compile(r"lib(stdc\+\+|c\+\+|c\+\+abi|unwind)\.so")
+_SYSTEM_FOLDERS = ("/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/")
 
 
-def foreign_libraries(recipe: Recipe) -> list[str]:
-    """Names those that it loads at its start, and that it needs instrumented but are not."""
-    build = recipe.build
-    if not (oracle := build.needs_instrumented_libraries):
+class Library(NamedTuple):
+    path: Path
+    stamp: tuple[int, ...]
+    fingerprint: str = ""  # empty if it cannot be read
+    sanitizers: frozenset[str] = frozenset()
+    is_for_fuzzing: bool = False  # it has a fuzzer's coverage
+
+    @property
+    def is_own(self) -> bool:
+        """Whether it is part of the build, and not of the system that the build runs on."""
+        return bool(self.sanitizers) or not str(self.path).startswith(_SYSTEM_FOLDERS)
+
+
+def read_libraries(paths: Iterable[Path]) -> list[Library]:
+    return [_read(path, file_stamp(path)) for path in paths if not _UNDERSTOOD.match(path.name)]
+
+
+@functools.lru_cache(maxsize=256)
+def _read(path: Path, stamp: tuple[int, ...]) -> Library:
+    if _CXX.match(path.name) and str(path).startswith(_SYSTEM_FOLDERS):
+        return Library(path, stamp)
+    try:
+        elf = Elf(path)
+        found = (name for name, o in ORACLES.items() if o.is_in(elf.symbols, elf.calls_any))
+        covered = any(name.startswith(("__afl_", "__sanitizer_cov_")) for name in elf.symbols)
+        return Library(
+            path, stamp, xxhash.xxh3_64_hexdigest(elf.content), frozenset(found), covered
+        )
+    except (OSError, ValueError):
+        return Library(path, stamp)
+
+
+def loaded_libraries(recipe: Recipe) -> list[Library]:
+    """Returns those that a build loads as it starts, less the C library and the runtimes."""
+    build, variables = recipe.build, recipe.variables
+    if all(map(_UNDERSTOOD.match, build.libraries)) and not variables.get(PRELOAD):
         return []
+    directory = recipe.target.directory if os.path.isdir(recipe.target.directory or "") else None
     try:  # the loader follows rpaths and LD_* as in a check, and stops before any code runs
         listing = subprocess.run(
             [build.path],
-            env=recipe.environment(detailed=False) | {"LD_TRACE_LOADED_OBJECTS": "1"},
+            env=variables | {"LD_TRACE_LOADED_OBJECTS": "1"},
+            cwd=directory,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=_LOADER_SECONDS,
         ).stdout
     except (OSError, subprocess.TimeoutExpired):
         listing = b""
-    if not (loaded := [Path(os.fsdecode(path)) for path in _LISTED.findall(listing)]):
-        return [name for name in build.libraries if not _UNDERSTOOD.match(name)]
-    return [p.name for p in loaded if not _UNDERSTOOD.match(p.name) and not _has(p, oracle)]
+    paths = (os.path.join(directory or "", os.fsdecode(path)) for path in _LISTED.findall(listing))
+    return read_libraries(Path(os.path.abspath(path)) for path in paths)
 
 
-def _has(library: Path, oracle: Oracle) -> bool:
-    try:
-        elf = Elf(library)
-        return oracle.is_in(elf.symbols, elf.calls_any)
-    except (OSError, ValueError):
-        return False
+def foreign_libraries(recipe: Recipe, libraries: Iterable[Library]) -> list[str]:
+    """Names those that the build needs instrumented, but that are not."""
+    oracle = recipe.build.needs_instrumented_libraries
+    return [each.path.name for each in libraries if oracle and oracle.name not in each.sanitizers]

@@ -62,7 +62,9 @@ def suppression_rules(user: Mapping[str, str]) -> str:
     return "\n".join(rules)
 
 
-def for_checks(user: Mapping[str, str], *, leaks: bool, detailed: bool) -> dict[str, str]:
+def for_checks(
+    user: Mapping[str, str], *, leaks: bool, detailed: bool, **needed: str
+) -> dict[str, str]:
     """Returns the variables for a forkserver, given the user's environment."""
     own = {oracle: parse(user.get(oracle.variable, "")) for oracle in ORACLES.values()}
     taken = {key for options in own.values() for key in options}
@@ -73,6 +75,7 @@ def for_checks(user: Mapping[str, str], *, leaks: bool, detailed: bool) -> dict[
     forced = _COMMON_FORCED | {
         "malloc_context_size": "30" if detailed or (leaks and has_rules) else "2" if leaks else "0",
         "fast_unwind_on_malloc": "0" if detailed else "1",
+        **needed,
     }
     if not leaks:
         forced["detect_leaks"] = "0"

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import errno
 import fcntl
 import mmap
 import os
@@ -19,11 +20,13 @@ import xxhash
 from sidecar.bindings import shim
 from sidecar.bindings.files import SHIM, installed_file
 from sidecar.execute.executor import Cancel
+from sidecar.execute.scratch import Places
 from sidecar.model.errors import Cancelled
 from sidecar.model.work import MAX_INPUT_BYTES
 
 _ADDR_NO_RANDOMIZE = 0x0040000
 _EXIT_GRACE_SECONDS = 2
+_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN)
 _STDERR_TAIL = 16 << 10
 _FAMILY = "SIDECAR_FAMILY"  # in the environment of a server and of all that it starts
 # A runtime that cannot lay out its memory may fault in its own signal handler without end.
@@ -54,7 +57,7 @@ class Server:
         self,
         command: Sequence[str],
         environment: Mapping[str, str],
-        directory: Path,
+        places: Places,
         setup: shim.Setup,
         *,
         randomize: bool,
@@ -62,7 +65,7 @@ class Server:
         cancel: Cancel | None,
     ) -> None:
         self._cancel, self._stderr, self._ready = cancel, b"", False
-        self._family = _family_prefix(directory.parent) + secrets.token_hex(16)
+        self._family = _family_prefix(places.root.parent) + secrets.token_hex(16)
         self._control, theirs = socket.socketpair()
         self.reports = sealed_memory("sidecar-reports", shim.REPORT_BYTES)
         with contextlib.ExitStack() as stack:
@@ -89,7 +92,7 @@ class Server:
                 self._process = subprocess.Popen(
                     command,
                     env={**environment, **ours},
-                    cwd=directory,
+                    cwd=places.directory,
                     stdin=stdin,
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.PIPE,
@@ -101,12 +104,18 @@ class Server:
             except OSError as error:
                 self._control.close()
                 os.close(self.reports)
+                if error.errno in _SHORTAGES:  # which is no fault of the build's
+                    raise
                 raise ServerGone(f"could not be run ({error.strerror})") from error
         assert self._process.stderr
         self._stderr_pipe = self._process.stderr
         os.set_blocking(self._stderr_pipe.fileno(), False)
         self._await_answer(time.monotonic() + seconds)
         self._ready = True
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
 
     @property
     def stderr(self) -> str:

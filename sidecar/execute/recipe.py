@@ -2,20 +2,23 @@
 
 import os
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from sidecar.bindings import shim
 from sidecar.execute import options
 from sidecar.execute.builds import runtime_addresses
-from sidecar.model.build import INPUT_MARK, Build, Driver, Style, Target
+from sidecar.execute.environment import variables_for
+from sidecar.execute.scratch import Places
+from sidecar.model.build import Build, Driver, Style
 from sidecar.model.errors import BuildError
 from sidecar.model.settings import Settings
+from sidecar.model.target import Target
 
 # Where libFuzzer's main has to run the input, it leaves signals, limits and leaks to us.
 _LIBFUZZER_FLAGS = (
     *(f"-handle_{name}=0" for name in ("abrt", "segv", "bus", "ill", "fpe")),
     *("-rss_limit_mb=0", "-malloc_limit_mb=0", "-detect_leaks=0", "-timeout=0"),
 )
+_LIBFUZZER_CRASH = 77  # its exit status
 
 
 @dataclass(frozen=True)
@@ -26,10 +29,12 @@ class Recipe:
     nice: int = 10
     source_path: str = ""  # a library that makes the inputs; see native/shim/source.h
     source_fd: int = 0
+    keeps_stderr: bool = False  # also in quick runs
 
     # What is learnt by trying.
     randomize: bool = True
     late_start: bool = False
+    fresh_start: bool = False
     warmup_ms: int | None = None
 
     @property
@@ -44,43 +49,69 @@ class Recipe:
         build = replace(self.build, style=Style.MAIN)
         return replace(self, build=build, target=target, warmup_ms=None)
 
-    def command(self, directory: Path) -> list[str]:
-        build, path = self.build, str(directory / self.target.input_name)
-        flags = _LIBFUZZER_FLAGS * (build.driver is Driver.LIBFUZZER and build.style is Style.MAIN)
-        arguments = (word.replace(INPUT_MARK, path) for word in build.arguments(self.target))
-        return [str(build.path), *flags, *arguments]
+    @property
+    def variables(self) -> dict[str, str]:
+        """The environment as the user has it, without what the forkserver needs."""
+        return variables_for(self.build, self.target)
 
-    def environment(self, *, detailed: bool) -> dict[str, str]:
-        """Returns ours, made fit for a scratch directory and rid of any fuzzer's state."""
-        state = ("__AFL_", "SIDECAR_", "AFL_DUMP_MAP", "NOTIFY_SOCKET", "WATCHDOG_")
-        environment = {k: v for k, v in os.environ.items() if not k.startswith(state)}
-        if path := environment.get("LD_LIBRARY_PATH"):
-            folders = (f if f.startswith("$") else os.path.abspath(f) for f in path.split(":"))
-            environment["LD_LIBRARY_PATH"] = ":".join(folders)
+    @property
+    def exit_is_crash(self) -> bool:
+        """Whether a harness must not call `exit`, which libFuzzer forbids and afl-fuzz allows."""
+        if self.target.fuzzer:
+            return self.target.fuzzer == "libfuzzer"
+        return self.build.driver is Driver.LIBFUZZER
+
+    def command(self, places: Places) -> list[str]:
+        build, target = self.build, self.target
+        flags = _LIBFUZZER_FLAGS * (build.driver is Driver.LIBFUZZER and build.style is Style.MAIN)
+        # No driver reads the arguments of a harness that we call, so they stay as the fuzzer's.
+        words = target.args if build.style is Style.HARNESS else ()
+        words = words or build.arguments(target)
+        return [
+            str(build.path),
+            *flags,
+            *(w.replace(target.mark, str(places.input)) for w in words),
+        ]
+
+    def environment(self, places: Places, *, detailed: bool) -> dict[str, str]:
+        environment, runtime, needed = self.variables, runtime_addresses(self.build), {}
         if self.build.style is Style.LOOP:
             environment["__AFL_PERSISTENT"] = "1"
         if self.build.deferred:
             environment["__AFL_DEFER_FORKSRV"] = "1"
-        return environment | options.for_checks(os.environ, leaks=self.leaks, detailed=detailed)
+        if "PWD" in environment:
+            environment["PWD"] = str(places.directory)
+        if runtime["log_folder"]:
+            needed["log_path"] = str(places.logs / "log")
+        if runtime["leaks_at_exit"]:
+            needed["leak_check_at_exit"] = "1"
+        merged = options.for_checks(environment, leaks=self.leaks, detailed=detailed, **needed)
+        return environment | merged
 
-    def setup(self, directory: Path, *, detailed: bool, background: bool) -> shim.Setup:
-        build, target = self.build, self.target
-        input_path = os.fsencode(directory / target.input_name)
+    def setup(self, places: Places, *, detailed: bool, background: bool) -> shim.Setup:
+        build, target, runtime = self.build, self.target, runtime_addresses(self.build)
+        input_path = os.fsencode(places.input)
         if len(input_path) >= shim.Setup.input_path.size:
-            raise BuildError(f"{directory} is too long a path.", "Choose a shorter one for OUT.")
+            raise BuildError(f"{places.input} is too long a path.", "Choose a shorter one for OUT.")
         implicit = target.implicit_file and not build.shared_input
-        by_file = implicit or any(INPUT_MARK in word for word in build.arguments(target))
+        by_file = implicit or any(target.mark in word for word in build.arguments(target))
+        crash_status = target.crash_status
+        if self.exit_is_crash and build.driver is Driver.LIBFUZZER and build.style is Style.MAIN:
+            crash_status = _LIBFUZZER_CRASH
         return shim.Setup(
             harness=build.harness,
             initialize=build.initialize,
             style=build.style,
             deferred=build.deferred,
             late_start=self.late_start,
+            fresh_start=self.fresh_start,
+            exit_is_crash=self.exit_is_crash,
+            crash_status=-1 if crash_status is None else crash_status,
             background=background,
             nice=19 if background else self.nice,
-            keep_stderr=detailed,
+            keep_stderr=detailed or self.keeps_stderr,
             source_fd=self.source_fd,
             source_path=os.fsencode(self.source_path),
             input_path=input_path if by_file else b"",
-            **runtime_addresses(build),
+            **{**runtime, "log_folder": os.fsencode(places.logs) if runtime["log_folder"] else b""},
         )

@@ -33,12 +33,21 @@ def start_server(
                 break
         else:
             raise _explain(recipe.build, gone) from gone
-    if server.shared.threads > 1 and recipe.build.style is Style.HARNESS and not recipe.late_start:
+    if server.shared.threads > 1 and (later := _later_start(recipe)):
         server.close()  # its children would lack the threads that it started
-        changes["late_start"] = True
+        changes[later] = True
         server, more = start_server(replace(recipe, **changes), launch, scratch)
         changes |= more
     return server, changes
+
+
+def _later_start(recipe: Recipe) -> str | None:
+    """Names the field that moves more of the start-up into each child, if there is one."""
+    build = recipe.build
+    if build.style is Style.HARNESS and build.initialize and not recipe.late_start:
+        return "late_start"
+    # Threads from before __AFL_INIT are lost to the fuzzer's children too.
+    return None if recipe.fresh_start or recipe.source_path or build.deferred else "fresh_start"
 
 
 def _other_ways(recipe: Recipe, gone: ServerGone) -> Iterator[dict[str, Any]]:
@@ -65,6 +74,10 @@ def _explain(build: Build, gone: ServerGone) -> BuildError:
         )
     elif "error while loading shared libraries" in gone.stderr:
         remedy = "Install that library, or name its folder in LD_LIBRARY_PATH."
+    elif re.search("undefined symbol: (__afl_|__sanitizer_cov|__sancov)", gone.stderr):
+        remedy = (
+            "It loads a library that was built for the fuzzer. Name its own in LD_LIBRARY_PATH."
+        )
     elif "not ready in time" in str(gone):
         remedy = "If its start-up is that slow, raise --startup-timeout."
     else:

@@ -12,9 +12,10 @@ from sidecar.model.crash import SEVERITIES, Fault
 from sidecar.model.text import printable, printable_lines
 from sidecar.model.work import MAX_BATCH_INPUTS, Input
 from sidecar.oracles import ORACLES
+from sidecar.oracles.base import NO_SANITIZER
 from sidecar.triage import kinds
 
-VERSION = 1
+VERSION = 2
 MAX_BATCH_BYTES = 4 << 20
 MAX_MESSAGE_BYTES = 16 << 20
 SUFFIX = r"^(\.[A-Za-z0-9_]{1,16})?$"
@@ -24,7 +25,7 @@ _Index = Annotated[int, Field(ge=0, lt=MAX_BATCH_INPUTS)]
 _Id = Annotated[str, Field(pattern=r"^[0-9a-f.]{1,40}$")]
 _Line = Annotated[str, Field(max_length=4096), AfterValidator(printable)]
 _Text = Annotated[str, Field(max_length=1 << 20), AfterValidator(printable_lines)]
-_Sanitizer = Annotated[str, Field(pattern=f"^({'|'.join(ORACLES)})$")]
+_Sanitizer = Annotated[str, Field(pattern=f"^({'|'.join(ORACLES)}|{NO_SANITIZER.name})$")]
 
 
 class Refused(Exception):
@@ -74,6 +75,7 @@ def _checked_fault(fault: Fault) -> Fault:
         or report.sanitizer not in ORACLES
         or not 0 <= (signature.line or 0) < 1 << 31
         or len(fault.history) > MAX_BATCH_INPUTS
+        or (fault.outline and len(repr(fault.outline)) > 4096)
         or fault.severity not in SEVERITIES
         or not all(re.fullmatch(r"[\w-]{1,60}", key, re.ASCII) for key in keys)
         or not (signature.family and signature.by_position and len(keys) < 512)
@@ -113,6 +115,7 @@ class Outcome(Message):
         list[tuple[_Index, Literal["timeout", "out-of-memory"], _Text | None]],
         Field(max_length=MAX_BATCH_INPUTS),
     ] = []
+    suspects: Annotated[list[_Index], Field(max_length=MAX_BATCH_INPUTS)] = []
 
 
 class BuildNews(Message):

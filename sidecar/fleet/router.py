@@ -265,7 +265,8 @@ def _as_result(outcome: Outcome, job: Job, checker: Checker) -> Result | None:
     try:
         crashes = [Crash(faults[fault], inputs[i], alone) for i, fault, alone in outcome.crashes]
         stalls = [Stall(kind, inputs[i], report) for i, kind, report in outcome.stalls]
+        suspects = [inputs[index] for index in dict.fromkeys(outcome.suspects)]
     except IndexError:
         return None
-    checked = Checked(outcome.done, outcome.cpu_seconds, outcome.clean, crashes, stalls)
+    checked = Checked(outcome.done, outcome.cpu_seconds, outcome.clean, crashes, stalls, suspects)
     return Result(job, checker.identity, checked, seconds=outcome.cpu_seconds, remote=True)

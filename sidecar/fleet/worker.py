@@ -49,7 +49,7 @@ class Worker:
         self._checks = 0
         self._has_fitted = False
         self._look_at = 0.0
-        self._said: str | None = None
+        self._said: dict[str, str | None] = {}  # the present warning, by topic
 
     def serve(self) -> None:
         """Works until it is stopped. Raises SetupError if it cannot join, or fits no box."""
@@ -124,7 +124,7 @@ class Worker:
         try:
             batch = messages.unpack(Batch, delivery.message)
         except Refused as why:
-            self._say(f"A batch is refused: {why}")
+            self._say("batch", f"A batch is refused: {why}")
             self._answer(delivery, None, why)
         else:
             remote.add(delivery.build, batch, functools.partial(self._answer, delivery, batch))
@@ -139,7 +139,7 @@ class Worker:
         if batch and answer:
             self._checks += len(batch.inputs)
         elif batch:
-            self._say(f"A batch goes back to its box: {outcome}")
+            self._say("batch", f"A batch goes back to its box: {outcome}")
         with contextlib.suppress(BrokerError), self._broker.talking():
             if batch:
                 if not answer or len(answer) > messages.MAX_MESSAGE_BYTES:
@@ -167,12 +167,15 @@ class Worker:
                 )
                 broker.tell("workers", {self._id: news})
         except BrokerError as error:
-            self._say(f"{error} The worker waits for it.")
+            self._say("broker", f"{error} The worker waits for it.")
+        else:
+            self._say("broker", None)
 
-    def _say(self, warning: str | None) -> None:
-        if warning and warning != self._said:
+    def _say(self, topic: str, warning: str | None) -> None:
+        """Logs a warning once for as long as it holds, whatever else is said meanwhile."""
+        if warning and warning != self._said.get(topic):
             log.warning(warning)
-        self._said = warning
+        self._said[topic] = warning
 
     def _compare_builds(self, ours: Mapping[str, Checker]) -> None:
         """Refuses a build that no box has. Once one has fitted, it warns and awaits a rebuild."""
@@ -188,14 +191,15 @@ class Worker:
         builds = (each.build for each in ours.values())
         odd = next((build for build in builds if build.path not in fitting), None)
         if not theirs or not odd:
-            self._say(None)
+            self._say("builds", None)
             return
         ids = ", ".join(sorted({f"{each.name} {each.file_id}" for each in theirs}))
         why = f"its build id is {odd.fingerprint}, and the boxes have {ids}. Copy their build here."
         if any(each.file_id == odd.fingerprint for each in theirs):
             why = (
-                "the boxes run it with other arguments or another --reuse. Give theirs after `--`."
+                "the boxes run it with other arguments, libraries or AFL_TARGET_ENV, or another "
+                "--reuse. Give their arguments after `--`."
             )
         if not self._has_fitted:
             raise SetupError(f"{odd.path} is refused: {why}")
-        self._say(f"{odd.path} gets no work: {why}")
+        self._say("builds", f"{odd.path} gets no work: {why}")

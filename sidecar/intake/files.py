@@ -1,6 +1,7 @@
 """Reads the files, folders and recordings that a user names."""
 
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
@@ -39,12 +40,21 @@ def source_of(path: Path) -> str:
     return printable(str(path))
 
 
-def read_files(files: Sequence[Path], warn: Callable[[str], None]) -> Iterator[Input]:
+def by_suffix(files: Sequence[Path]) -> dict[str, list[Path]]:
+    """Groups files by what a program may take for their type, such as .png or .tar.gz."""
+    groups: dict[str, list[Path]] = {}
     for path in files:
-        if is_recording(path):
-            yield from read_inputs(path)
-            continue
+        suffix = re.search(r"(?<=.)(\.tar)?\.(?!\d+$)[A-Za-z0-9_+-]{1,8}$", path.name)
+        groups.setdefault(suffix[0] if suffix else "", []).append(path)
+    return groups
+
+
+def read_files(files: Sequence[Path], unread: Callable[[str], None]) -> Iterator[Input]:
+    for path in files:
         try:
-            yield Input(read_input(path) or b"", source_of(path))
-        except ValueError as why:
-            warn(f"{path} was not checked: {why}.")
+            if is_recording(path):
+                yield from read_inputs(path)
+            else:
+                yield Input(read_input(path) or b"", source_of(path))
+        except (OSError, ValueError) as why:
+            unread(f"{path} was not checked: {getattr(why, 'strerror', why)}.")

@@ -2,7 +2,7 @@
 
 import resource
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import structlog
@@ -13,13 +13,16 @@ from sidecar.intake.folders import Follower
 from sidecar.intake.recording import Recorder
 from sidecar.intake.rings import Buffer, Ring, Rings
 from sidecar.intake.seen import SeenPatterns
+from sidecar.launch.campaign import stored_target
 from sidecar.launch.instances import instances
 from sidecar.model.campaign import Campaign
-from sidecar.model.work import Lane
+from sidecar.model.text import printable
+from sidecar.model.work import Input, Lane
 from sidecar.schedule.scheduler import Scheduler
 from sidecar.schedule.selection import refused_lanes, select
 from sidecar.store import facts
 from sidecar.store.database import Database
+from sidecar.store.fuzzer_crashes import FuzzerCrashes
 from sidecar.store.owed import OwedLog
 from sidecar.store.progress import Progress, TapRecord
 
@@ -47,7 +50,14 @@ class Intake:
         self._just_saved: set[bytes] = set()  # a queue entry comes through its ring too
         self._seen = SeenPatterns(campaign.seen)
         self.follower = Follower(campaign)
-        self.follower.follow(settings.corpus, settings.artifact_prefix)
+        followed = database.fact(facts.FOLLOWED)
+        self.follower.corpora.update(map(Path, followed.get("corpora", ())))
+        self.follower.artifact_prefixes.update(followed.get("artifact_prefixes", ()))
+        self.follow(settings.corpus, settings.artifact_prefix)
+        self._is_stuck = False  # on a full disk, when no fuzzer may wait for us
+        self._unread: facts.Json | None = None  # as stored
+        self._unrecorded = 0  # since the last tally
+        database.set_fact(facts.RECORDING_FAULT, None)
         self._tallies: dict[str, TapRecord] = {}  # as stored
         self._retired: list[TapRecord] = []
         self._has_folded = False
@@ -62,6 +72,20 @@ class Intake:
         if not self._epoch or database.fact(facts.OPEN_SINCE_BOOT) not in (None, boot):
             self.forget()
         database.set_fact(facts.OPEN_SINCE_BOOT, boot)
+
+    def follow(self, corpora: Sequence[Path], artifact_prefix: str | None) -> None:
+        """Adds libFuzzer's folders for good, and the empty input that it runs first."""
+        if not corpora and not artifact_prefix:
+            return
+        follower = self.follower
+        follower.follow(corpora, artifact_prefix)
+        followed = {
+            "corpora": sorted(map(str, follower.corpora)),
+            "artifact_prefixes": sorted(follower.artifact_prefixes),
+        }
+        with self._database.transaction():
+            self._database.set_fact(facts.FOLLOWED, followed)
+            self.owed.append_saved([Input(b"", "libfuzzer")])
 
     def forget(self) -> None:
         """Makes every pattern new again."""
@@ -81,21 +105,33 @@ class Intake:
             max_rank=drain.EVERY_RANK if settings.wants_every_execution else level.max_rank,
             sample=min(int(level.sample * 2**32), 2**32 - 1),
             epoch=self._epoch,
-            lossless=self._recorder is not None,
+            lossless=bool(self._recorder and not self._recorder.fault and not self._is_stuck),
         )
 
     def step(self) -> float:
         """Takes in some inputs. Returns how full the fullest ring was, or 1 if more is waiting."""
+        try:
+            pressure = self._take_in()
+        except BaseException:
+            self._is_stuck = True
+            raise
+        self._is_stuck = self._waiting_bytes is not None
+        return pressure
+
+    def _take_in(self) -> float:
         if self._waiting_bytes is not None and not self._has_room(self._waiting_bytes):
             return 0
         self.follower.poll()
         if self.follower.pending:
-            taken, inputs = self.follower.peek(_FILES, _FILE_BYTES)
-            if not self._has_room(sum(len(each.data) for each in inputs)):
+            saved = self.follower.peek(_FILES, _FILE_BYTES, stored_target(self._database))
+            if not self._has_room(sum(len(each.data) for each in saved.all)):
                 return 0
-            self.owed.append_saved(inputs)
-            self._just_saved = {each.data for each in inputs}
-            self.follower.drop(taken)
+            with self._database.transaction():
+                self.owed.append_saved(saved.inputs)
+                for crash in saved.crashes:
+                    FuzzerCrashes(self._database).add(crash)
+            self._just_saved = {each.data for each in saved.all}
+            self.follower.drop(saved.taken)
         pressure, dial = float(self.follower.pending > 0), self._dial()
         for ring in self.rings:
             waiting = ring.visit(dial)
@@ -160,8 +196,8 @@ class Intake:
                 for lane, inputs in work.owed.items():
                     patterns = [keys.get(x.data) for x in inputs] if keys else ()
                     self.owed.append(lane, inputs, patterns)
-        if self._recorder:
-            self._recorder.add(executions, ring.instance, ring.binary_id)
+        if self._recorder and not self._recorder.add(executions, ring.instance, ring.binary_id):
+            self._unrecorded += len(executions)
         ring.commit(None if scheduler.log_is_full else seen.table, buffer)
         scheduler.offer_spare(work.spare)
         return True
@@ -199,8 +235,28 @@ class Intake:
         self._has_folded = True
         self._tallies = {tally.ring: tally for tally in live}
         self._retired, self.follower.oversize = [], 0
+        self._store_troubles()
         self._apply_limit()
         self.scheduler.fuzzers = self._untapped + sum(not ring.abandoned_at for ring in self.rings)
+
+    def _store_troubles(self) -> None:
+        database, unread = self._database, self.follower.unread
+        first = next((printable(f"{path}: {why}") for path, why in unread.items()), None)
+        # A file that is tried again is in neither list for a moment.
+        if (
+            now := {"count": len(unread), "first": first}
+        ) != self._unread and not self.follower.pending:
+            database.set_fact(facts.UNREAD, now)
+            self._unread = now
+            if first:
+                log.warning(f"saved inputs go unchecked: {first}", count=len(unread))
+        if self._recorder and self._unrecorded:
+            with database.transaction():
+                if not database.fact(facts.RECORDING_FAULT):
+                    log.warning(f"executions are not recorded: {self._recorder.last_fault}")
+                database.count("unrecorded", self._unrecorded)
+                database.set_fact(facts.RECORDING_FAULT, self._recorder.last_fault)
+            self._unrecorded = 0
 
     def count_untapped(self) -> None:
         tapped = {ring.instance for ring in self.rings}
@@ -232,5 +288,5 @@ class Intake:
         self._seen.close()
         if self._recorder:
             self._recorder.close()
-        self._database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        self._database.checkpoint()
         self._database.set_fact(facts.OPEN_SINCE_BOOT, None)

@@ -1,6 +1,7 @@
 """Records every execution of a campaign as msgpack maps. docs/reference.md has the format."""
 
 import contextlib
+import errno
 import fcntl
 import itertools
 import os
@@ -10,7 +11,8 @@ from typing import Any
 
 import msgpack
 
-from sidecar.model.errors import SetupError
+from sidecar.bindings import disk
+from sidecar.model.errors import SetupError, explain
 from sidecar.model.text import printable
 from sidecar.model.work import Execution, Input, Status
 
@@ -67,7 +69,9 @@ class Recorder:
     """Starts a recording, or appends to an existing one."""
 
     def __init__(self, path: Path) -> None:
-        remedy = "Give --record another file."
+        self.fault = False  # the last batch was not written
+        self.last_fault: str | None = None
+        self._path, remedy = path, "Give --record another file."
         try:
             with contextlib.ExitStack() as undo:
                 # O_NONBLOCK, or a FIFO would hang the daemon here.
@@ -99,7 +103,8 @@ class Recorder:
             raise
         self._length += written
 
-    def add(self, executions: Sequence[Execution], fuzzer: str, binary_id: int) -> None:
+    def add(self, executions: Sequence[Execution], fuzzer: str, binary_id: int) -> bool:
+        """Returns False if it had to leave them out. Checks matter more than a recording."""
         packer = msgpack.Packer(autoreset=False)
         for execution in executions:
             record = {
@@ -112,7 +117,16 @@ class Recorder:
                 "input": execution.input,
             }
             packer.pack(record)
-        self._write(packer.bytes())
+        data = packer.bytes()
+        try:
+            if not disk.has_room(self._path, 2 * disk.FOR_LOGGING, len(data)):
+                raise OSError(errno.ENOSPC, "Its disk is nearly full")
+            self._write(data)
+            self.fault = False
+        except OSError as error:
+            error.filename = self._path
+            self.fault, self.last_fault = True, printable(explain(error))
+        return not self.fault
 
     def close(self) -> None:
         os.close(self._fd)

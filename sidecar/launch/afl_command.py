@@ -2,14 +2,16 @@
 
 import os
 import re
-from collections.abc import Sequence
+import shutil
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from sidecar.launch.target import target_from
-from sidecar.model.build import Target
+from sidecar.launch.target import positive, target_from
+from sidecar.model.target import Target
 
 _TAKES_VALUE = "abBceEfFgGiIKlmMopPsStTVwx"
+_TAKES_NONE = "ACdDhnNOQRuUWXYzZ"
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class AflCommand:
             if word == "--":
                 break
             if word.startswith("--"):
-                options.append((word[1:], None))
+                options.append((word[1:], None if "=" in word else _value_of_unknown(rest)))
                 continue
             for index, letter in enumerate(word[1:], 2):
                 if letter == "L":  # newer releases take a value only in the same word
@@ -38,6 +40,10 @@ class AflCommand:
                     break
                 if letter in _TAKES_VALUE:
                     options.append((letter, word[index:] or (rest.pop(0) if rest else None)))
+                    break
+                if letter not in _TAKES_NONE:
+                    joined = word[index:]
+                    options.append((letter + joined, None if joined else _value_of_unknown(rest)))
                     break
                 options.append((letter, None))
         return cls(words[0], tuple(options), tuple(rest))
@@ -73,9 +79,22 @@ class AflCommand:
         spelled = (letter + (value or "") for letter, value in self.options)
         return any(word.startswith("L") and word != "L-1" for word in spelled)
 
-    def as_target(self, cwd: Path) -> Target:
+    def max_length(self, variables: Mapping[str, str]) -> int | None:
+        return positive(variables.get("AFL_INPUT_LEN_MAX") or self.value("G"))
+
+    def as_target(self, cwd: Path, variables: Mapping[str, str]) -> Target:
         extension = self.value("e")
         name = f"input.{os.path.basename(extension)}" if extension else "input"
-        return target_from(
-            self.target[1:], cwd, plain=self.target[0], file=self.value("f"), input_name=name
+        program, *args = self.target
+        target = target_from(
+            args, cwd, variables, plain=program, file=self.value("f"), input_name=name
         )
+        return replace(target, fuzzer="afl", max_length=self.max_length(variables))
+
+
+def _value_of_unknown(rest: list[str]) -> str | None:
+    """Takes the next word for the value of a newer release's option, unless it is the target."""
+    if not rest or (rest[0].startswith("-") and not re.fullmatch(r"-\d+", rest[0])):
+        return None
+    more_options = any(word in ("--", "-i", "-o") for word in rest)
+    return rest.pop(0) if more_options or not shutil.which(rest[0]) else None

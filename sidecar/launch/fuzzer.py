@@ -11,13 +11,25 @@ from sidecar.bindings.drain import MODES
 from sidecar.bindings.files import TAP, installed_file
 from sidecar.launch.afl_command import AflCommand
 from sidecar.launch.instances import is_reserved
-from sidecar.model.build import INPUT_MARK, Target
+from sidecar.launch.libfuzzer import LibFuzzerCommand
 from sidecar.model.campaign import Campaign
 from sidecar.model.errors import SetupError
+from sidecar.model.target import Target
 
 _MUTATORS = "AFL_CUSTOM_MUTATOR_LIBRARY"
 _MOPT_REFUSAL = b"MOpt and custom mutator are mutually exclusive"  # 5.02c has no such rule
 _INTERPRETER = re.compile(r"(ba|da|z)?sh|python[\d.]*|make|perl|env|timeout|nice|taskset")
+
+_UNSEEN_AFL = "afl-fuzz has not loaded it, or /dev/shm has no room. Run `sidecar doctor`."
+_UNSEEN_SCRIPT = (
+    f"The script must pass on {_MUTATORS} and the SIDECAR_ variables, and a libFuzzer binary must "
+    "be linked by sidecar-cc."
+)
+_UNSEEN_LIBFUZZER = (
+    "It wraps libFuzzer's calls of LLVMFuzzerTestOneInput, and so misses a callback that your own "
+    "main gives to LLVMFuzzerRunDriver. Let libFuzzer's main call the harness, and set up in "
+    "LLVMFuzzerInitialize; or define LLVMFuzzerTestOneInput in another file than that main."
+)
 
 
 @dataclass(frozen=True)
@@ -27,6 +39,7 @@ class Launch:
     target: Target | None = None  # None for a script, whose fuzzers will tell
     builds: Sequence[str] = ()  # lifted out of the command
     needs_mutator: bool = True
+    if_unseen: str | None = None  # what to say if the tap sees no execution; None without a tap
     corpus: Sequence[Path] = ()
     artifact_prefix: str | None = None
     warnings: list[str] = field(default_factory=list)
@@ -98,9 +111,9 @@ def plan(words: Sequence[str], out: Path | None, environment: Mapping[str, str])
     for index, word in enumerate(words):
         content = _content(word)
         if _is_afl_fuzz(words[index:], content):
-            return _plan_afl(words[:index], words[index:], out, content)
+            return _plan_afl(words[:index], words[index:], out, content, environment)
         if content.startswith(b"\x7fELF") and b"ERROR: libFuzzer: " in content:
-            return _plan_libfuzzer(words[:index], words[index:], out, b"SIDECAR_TAP" in content)
+            return _plan_libfuzzer(words[:index], words[index:], out, content, environment)
     is_script = _content(words[0]).startswith(b"#!") or _INTERPRETER.fullmatch(Path(words[0]).name)
     if not is_script:
         raise SetupError(
@@ -111,7 +124,7 @@ def plan(words: Sequence[str], out: Path | None, environment: Mapping[str, str])
         raise SetupError(
             f"The output directory of {words[0]} is not known. Give it with -o, before `--`."
         )
-    return Launch(list(words), out)
+    return Launch(list(words), out, if_unseen=_UNSEEN_SCRIPT)
 
 
 def _is_afl_fuzz(words: Sequence[str], content: bytes) -> bool:
@@ -123,7 +136,11 @@ def _is_afl_fuzz(words: Sequence[str], content: bytes) -> bool:
 
 
 def _plan_afl(
-    launcher: Sequence[str], words: Sequence[str], out: Path | None, content: bytes
+    launcher: Sequence[str],
+    words: Sequence[str],
+    out: Path | None,
+    content: bytes,
+    environment: Mapping[str, str],
 ) -> Launch:
     patched = b"sidecar_afl_patched_v1" in content
     _require_program(words[0], "fuzzer")
@@ -136,7 +153,7 @@ def _plan_afl(
         raise SetupError(f"The afl-fuzz command has no {flag}. Add it.")
     if out and Campaign.at(out) != Campaign.at(their_out):
         raise SetupError(f"afl-fuzz's -o {their_out} is not the campaign {out}. Leave one out.")
-    resuming = seeds == "-" or "AFL_AUTORESUME" in os.environ
+    resuming = seeds == "-" or "AFL_AUTORESUME" in environment
     if not resuming and not os.path.isdir(seeds):
         raise SetupError(
             f"The seed folder {seeds} does not exist. Make it, with at least one input."
@@ -162,22 +179,27 @@ def _plan_afl(
     return Launch(
         words=[*launcher, *command.without("w").words()],
         out=Path(command.value("o") or ""),
-        target=command.as_target(Path.cwd()),
+        target=command.as_target(Path.cwd(), environment),
         builds=command.values("w"),
         needs_mutator=not patched,
+        if_unseen=None if command.has("n") else _UNSEEN_AFL,
         warnings=warnings,
     )
 
 
 def _plan_libfuzzer(
-    launcher: Sequence[str], words: Sequence[str], out: Path | None, tapped: bool
+    launcher: Sequence[str],
+    words: Sequence[str],
+    out: Path | None,
+    content: bytes,
+    environment: Mapping[str, str],
 ) -> Launch:
     if not out:
         raise SetupError(
             "libFuzzer has no output directory of its own. Give one with -o, before `--`."
         )
-    flags = dict(word[1:].partition("=")[::2] for word in words[1:] if word.startswith("-"))
-    paths = [word for word in words[1:] if not word.startswith("-")]
+    command, tapped = LibFuzzerCommand.parse(words[1:]), b"SIDECAR_TAP" in content
+    flags, paths = command.flags, command.paths
     if missing := [path for path in paths if not os.path.exists(path)]:
         raise SetupError(f"The corpus folder {missing[0]} does not exist. Make it first.")
     corpus = [Path(path).resolve() for path in paths if os.path.isdir(path)]
@@ -190,7 +212,8 @@ def _plan_libfuzzer(
     return Launch(
         words=[*launcher, *words],
         out=out,
-        target=Target((INPUT_MARK,), plain=os.path.abspath(shutil.which(words[0]) or words[0])),
+        target=command.as_target(words[0], Path.cwd(), environment),
+        if_unseen=_UNSEEN_LIBFUZZER if tapped else None,
         needs_mutator=False,
         corpus=corpus,
         artifact_prefix=os.path.join(os.getcwd(), flags.get("artifact_prefix", "")),

@@ -11,8 +11,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sidecar.launch.afl_command import AflCommand
-from sidecar.model.build import Target
+from sidecar.launch.processes import directory_of, read_text, variables_of, words_of
 from sidecar.model.campaign import INSTANCE_PREFIX, Campaign
+from sidecar.model.target import Target
 
 _MOST_PLACES = 1000
 
@@ -33,16 +34,9 @@ def instance_folders(campaign: Campaign) -> list[Path]:
     )
 
 
-def _read(path: Path) -> str:
-    try:
-        return os.fsdecode(path.read_bytes())
-    except OSError:
-        return ""
-
-
 def _is_fuzzer(pid: str) -> bool:
     """Tells whether a pid is still a fuzzer's, since pids are reused."""
-    return pid.isdecimal() and "\0-o" in _read(Path("/proc", pid, "cmdline"))
+    return pid.isdecimal() and any(word.startswith("-o") for word in words_of(pid)[1:])
 
 
 def _places_with(out: Path, spelled: str) -> list[Path]:
@@ -66,14 +60,14 @@ class Instance:
 
     @classmethod
     def read(cls, path: Path) -> "Instance":
-        stats = dict(re.findall(r"^(\w+) *: (.*)$", _read(path / "fuzzer_stats"), re.MULTILINE))
+        stats = dict(re.findall(r"^(\w+) *: (.*)$", read_text(path / "fuzzer_stats"), re.MULTILINE))
         pid: str | None = stats.get("fuzzer_pid", "")
         if not _is_fuzzer(pid or ""):  # fuzzer_stats is written only after the dry run
             holders = []
             with contextlib.suppress(OSError):
                 # By inode alone, since some file systems give another device here than to stat.
                 lock = rf"(?m)^\d+: FLOCK .* (\d+) \w+:\w+:{path.stat().st_ino} "
-                holders = re.findall(lock, _read(Path("/proc/locks")))
+                holders = re.findall(lock, read_text(Path("/proc/locks")))
             pid = next(filter(_is_fuzzer, holders), None)
         return cls(path, stats, int(pid) if pid else None)
 
@@ -95,22 +89,28 @@ class Instance:
 
     def has_tap(self, campaign: Campaign) -> bool:
         """Tells whether a running instance is tapped, even before its first run makes a ring."""
-        if campaign.ring_prefix in _read(Path(f"/proc/{self.pid}/maps")):
+        if campaign.ring_prefix in read_text(Path(f"/proc/{self.pid}/maps")):
             return True
-        variables = _read(Path(f"/proc/{self.pid}/environ")).split("\0")
-        return not self.is_fuzzing and f"SIDECAR_CAMPAIGN={campaign.id}" in variables
+        told = variables_of(self.pid or 0).get("SIDECAR_CAMPAIGN")
+        return not self.is_fuzzing and told == campaign.id
 
     def environment(self) -> dict[str, str]:
         """Returns the AFL_ variables that it was started with."""
-        head = _read(self.path / "fuzzer_setup").partition("# command line:")[0]
+        head = read_text(self.path / "fuzzer_setup").partition("# command line:")[0]
         return dict(re.findall(r"^(AFL_\w+)=(.*)$", head, re.MULTILINE))
+
+    def variables(self, known: Target | None) -> dict[str, str]:
+        """Returns its environment. Of one that has ended, only a part is recorded or `known`."""
+        if live := variables_of(self.pid or 0):
+            return live
+        return {**(known.environment if known else {}), **self.environment()}
 
     def command(self) -> AflCommand | None:
         # fuzzer_setup has the options, but in `cmdline` the target's @@ is not yet replaced.
-        target = _read(self.path / "cmdline").removesuffix("\n")
+        target = read_text(self.path / "cmdline").removesuffix("\n")
         if not target:
             return None
-        line = _read(self.path / "fuzzer_setup").partition("# command line:\n")[2]
+        line = read_text(self.path / "fuzzer_setup").partition("# command line:\n")[2]
         quoted = re.findall(r"""'((?:[^']|'"'"')*)'(?: |$)""", line.removesuffix("\n"))
         words = [word.replace("'\"'\"'", "'") for word in quoted] or ["afl-fuzz"]
         return replace(AflCommand.parse(words), target=tuple(target.split("\n")))
@@ -118,9 +118,8 @@ class Instance:
     def directory(self, command: AflCommand, known: Target | None) -> Path:
         """Finds where it was started. afl-fuzz does not record that, so for one that has ended it
         is the place where most of its relative paths exist. `known`'s wins a tie."""
-        if self.pid:
-            with contextlib.suppress(OSError):
-                return Path(os.readlink(f"/proc/{self.pid}/cwd"))
+        if live := directory_of(self.pid or 0):
+            return live
         out = self.path.parent
         spelled = command.value("o") or str(out)
         words = (*command.target, *command.values("i"))
@@ -136,12 +135,17 @@ class Instance:
 
 def instances(campaign: Campaign) -> list[Instance]:
     folders = instance_folders(campaign)
-    return [Instance.read(path) for path in folders if (path / "queue").is_dir()]
+    return [Instance.read(path) for path in folders if os.path.isdir(path / "queue")]
 
 
 def campaign_target(campaign: Campaign, known: Target | None) -> Target | None:
     """Returns the target of a running instance, else of the one that was started last."""
     for instance in sorted(instances(campaign), key=lambda each: (not each.pid, -each.started_ns)):
         if command := instance.command():
-            return command.as_target(instance.directory(command, known))
+            directory = instance.directory(command, known)
+            target = command.as_target(directory, instance.variables(known))
+            if directory_of(instance.pid or 0):
+                return target
+            is_known = known and known.directory == str(directory) and not known.is_guess
+            return replace(target, is_guess=not is_known, withheld=known.withheld if known else ())
     return known

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from sidecar.launch.afl_command import AflCommand
 from sidecar.launch.instances import Instance
-from sidecar.model.build import Target
+from sidecar.model.target import Target
 
 
 class Command(NamedTuple):

@@ -40,16 +40,24 @@ class LightExecutor:
     def start(self) -> None:
         self._fork(self._engine.switch.current, alone=False).start()
 
-    def run(self, inputs: Sequence[bytes], *, leaks: bool, slice_ms: int) -> Ran:
+    def run(
+        self, inputs: Sequence[bytes], *, leaks: bool, slice_ms: int, limit_ms: int | None = None
+    ) -> Ran:
         def attempt(mode: LightMode, some: Sequence[bytes]) -> Ran:
-            return self._fork(mode, alone=False).run(some, leaks=leaks, slice_ms=slice_ms)
+            return self._fork(mode, alone=False).run(
+                some, leaks=leaks, slice_ms=slice_ms, limit_ms=limit_ms
+            )
 
         may_sample = slice_ms > 0 and not self._workspace.background
         return self._engine.switch.run(attempt, inputs, may_sample=may_sample)
 
-    def run_alone(self, data: bytes, *, leaks: bool, detailed: bool) -> Failure | None:
+    def run_alone(
+        self, data: bytes, *, leaks: bool, detailed: bool, hangs: bool = False
+    ) -> Failure | None:
         def attempt(mode: LightMode, _: Sequence[bytes]) -> Ran:
-            failure = self._fork(mode, alone=True).run_alone(data, leaks=leaks, detailed=detailed)
+            failure = self._fork(mode, alone=True).run_alone(
+                data, leaks=leaks, detailed=detailed, hangs=hangs
+            )
             return Ran(1, [failure] if failure else [], 0)
 
         return next(iter(self._engine.switch.run(attempt, [data], may_sample=False).failures), None)

@@ -1,17 +1,19 @@
-"""A build, and how the target is called."""
+"""A build: what its file is, and how far it has come in a campaign."""
 
 import enum
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from sidecar.model.spans import Spans
+from sidecar.model.target import Target
 from sidecar.model.work import Lane
 from sidecar.oracles import ORACLES
 from sidecar.oracles.base import Oracle
 
-INPUT_MARK = "@@"
+IGNORE_REST = "-ignore_remaining_args=1"  # libFuzzer leaves what follows to the harness
+PLAIN = "plain"  # the name of the fuzzed binary, where it shows a bug
 
 
 class Style(enum.IntEnum):
@@ -31,21 +33,6 @@ class Driver(enum.Enum):
 
 
 @dataclass(frozen=True)
-class Target:
-    """What the fuzzer runs."""
-
-    args: tuple[str, ...] = ()
-    input_name: str = "input"  # some programs go by the file's name
-    implicit_file: bool = False  # the program opens `input_name` without being told
-    plain: str | None = None  # the fuzzed binary
-    directory: str | None = None  # the fuzzer's working directory
-
-    @classmethod
-    def from_json(cls, fields: dict[str, Any] | None) -> "Target | None":
-        return replace(cls(**fields), args=tuple(fields["args"])) if fields else None
-
-
-@dataclass(frozen=True)
 class Build:
     path: Path
     name: str
@@ -61,12 +48,15 @@ class Build:
     debug_info: bool = True
     shared_input: bool = False  # its own main reads through __AFL_FUZZ_TESTCASE_BUF
     libraries: tuple[str, ...] = ()
+    run_path: tuple[str, ...] = ()  # the folders in which it looks for them
+    fortified: bool = False  # it calls libc's checked copies, past the sanitizers' interceptors
+    runs_driver: bool = False  # its own main calls LLVMFuzzerRunDriver
     runtime: str | None = None  # one of ours, which sidecar-cc linked in
 
     @property
     def kind(self) -> str:
         """The build's default name, which it gets unless another build has it."""
-        return self.runtime or next(iter(self.sanitizers), "plain")
+        return self.runtime or next(iter(self.sanitizers), PLAIN)
 
     @property
     def oracles(self) -> list[Oracle]:
@@ -101,16 +91,23 @@ class Build:
 
     def fitted_to(self, target: Target) -> "Build":
         """Returns the build, set to run through its `main` if the target takes options."""
-        has_options = target.args not in ((), (INPUT_MARK,))
+        has_options = target.args not in ((), (target.mark,))
         return replace(self, style=Style.MAIN) if self.skips_main and has_options else self
 
     def arguments(self, target: Target) -> tuple[str, ...]:
         """Returns the arguments that replay an input by hand. Without `@@`, it goes to stdin."""
         if self.shared_input:  # without afl-fuzz it reads standard input, whatever file is named
-            return tuple(word.replace(INPUT_MARK, "/dev/stdin") for word in target.args)
+            return tuple(word.replace(target.mark, "/dev/stdin") for word in target.args)
         if self.skips_main and not target.args:  # which suits a main that wants a file, too
             return ("/dev/stdin",)
-        return target.args if self.driver is Driver.OWN else (INPUT_MARK,)
+        if self.driver is Driver.OWN:
+            return target.args
+        # A driver takes any other word for an input, and AFL++'s takes - or -N for its own.
+        split = target.args.index(IGNORE_REST) if IGNORE_REST in target.args else len(target.args)
+        flags = [word for word in target.args[:split] if re.match(r"-+[^\d-]", word)]
+        if self.driver is Driver.AFLPP:
+            return (target.mark, *flags, *target.args[split:])
+        return (*flags, target.mark, *target.args[split:])
 
 
 @dataclass(frozen=True)
@@ -118,10 +115,11 @@ class BuildIdentity:
     """One version of one build, and how to run it by hand. It is stored with what it shows."""
 
     name: str
-    version: str  # of the binary, its arguments and the signature rules together
+    version: str  # of the signature rules, the binary, its libraries and how it is called
     command: tuple[str, ...]
     options: dict[str, str]
     input_file: str | None = None
+    target: Target | None = None  # with each variable that matters as a stated one
 
 
 @dataclass(frozen=True)
@@ -143,9 +141,17 @@ class BuildRecord:
     suspended: str | None = None  # why
     mode: str | None = None  # as its engine tells
     heap_gb: int | None = None
+    surroundings: str = ""  # a hash of those in which `done` was done
+    doubt: str | None = None  # why its checks may prove nothing
+    plugins: Mapping[str, str] = field(default_factory=dict)  # with their hashes when first seen
+    suspects: int = 0  # inputs that ran long, and wait for a run with the whole time
+    saved_suspects: int = 0  # among them
 
     def backlog(self, held: Mapping[Lane, range]) -> int:
-        return sum(map(self.done.missing, held.values()))
+        return sum(map(self.done.missing, held.values())) + self.suspects
+
+    def saved_backlog(self, held: Mapping[Lane, range]) -> int:
+        return self.done.missing(held[Lane.SAVED]) + self.saved_suspects
 
 
 def file_stamp(path: Path) -> tuple[int, ...]:

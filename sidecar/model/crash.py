@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from sidecar.model.target import Target
 from sidecar.model.work import Input
 from sidecar.oracles.base import LEAK
 
@@ -61,6 +62,7 @@ class Report:
     address: int | None = None
     stated_file: str | None = None  # UBSan names the place itself, even without debug information
     stated_line: int | None = None
+    caught: bool = False  # by the program's own signal handler
 
     @property
     def frames(self) -> tuple[Frame, ...]:
@@ -88,6 +90,15 @@ class Signature:
 
 
 @dataclass(frozen=True)
+class Outline:
+    """Enough of a build to tell a later one of the same program from another program."""
+
+    content: str  # a hash of the executable and its libraries
+    entry_file: str | None  # the base name of the source of `main`, or of the harness
+    functions: tuple[str, ...]  # the lowest hashes of their names
+
+
+@dataclass(frozen=True)
 class Fault:
     """A crash that was examined. Later crashes of the same kind and place refer to it."""
 
@@ -101,6 +112,8 @@ class Fault:
     plain_crashes: bool | None = None
     history: tuple[bytes, ...] = ()  # what ran before it in its child, if it did not repeat
     notes: tuple[str, ...] = ()
+    outline: Outline | None = None
+    unnamed: bool = False  # the symbolizer failed on its stack, so its signature is a makeshift
 
     @property
     def flaky(self) -> bool:
@@ -145,6 +158,9 @@ class Evidence:
     crash_file: Path | None
     history: Path | None
     input_file: str | None = None  # that the program opens without being told
+    target: Target | None = None  # the surroundings that showed it; store 1 has none
+    outline: Outline | None = None
+    named_input: Path | None = None  # a copy of `input`, where the program may go by the name
 
     @property
     def flaky(self) -> bool:

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sidecar.model.build import BuildIdentity
-from sidecar.model.crash import Crash, Fault, Stall
-from sidecar.model.work import Input, Lane
+from sidecar.model.build import BuildIdentity, BuildRecord
+from sidecar.model.crash import Crash, Evidence, Fault, Stall
+from sidecar.model.work import FuzzerCrash, Input, Lane
 
 SLICE_SECONDS = 0.2  # of a job, and so about the longest that more urgent work waits
 
@@ -35,13 +35,32 @@ class Spare:
 
 
 @dataclass(frozen=True)
+class Suspect:
+    """An input that ran long, and now gets the whole time."""
+
+    id: int  # in store.suspects
+
+
+@dataclass(frozen=True)
+class Proof:
+    """Samples, on which a build is to show that its checks mean something."""
+
+
+@dataclass(frozen=True)
+class Unexplained:
+    """The fuzzers' crashes that no sanitizer build repeats, for the fuzzed binary."""
+
+    crashes: Sequence[FuzzerCrash]
+
+
+@dataclass(frozen=True)
 class Replay:
     """The input of a bug's evidence from an earlier version of the build."""
 
     bug: str
-    kind: str
     version: str
     input: bytes
+    evidence: Evidence
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,15 +68,17 @@ class Given:
     """Inputs that no log holds, so the loop goes on until it has checked them all."""
 
     owner: str = ""  # a fault is confirmed anew for each, so that none gets another's input
+    suspects: bool = False  # they ran long before, and now get the whole time
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    tag: Owed | Routed | Spare | Replay | Given
+    tag: Owed | Routed | Spare | Suspect | Proof | Unexplained | Replay | Given
     build: str  # names its checker
     inputs: Sequence[Input]
     leaks: bool
     reference: str | None = None  # the stock build that confirms what a stand-in finds
+    saved: bool = False  # a fuzzer saved its inputs
 
     @property
     def background(self) -> bool:
@@ -73,6 +94,7 @@ class Checked:
     clean: int = 0  # inputs that ran to their end
     crashes: list[Crash] = field(default_factory=list)
     stalls: list[Stall] = field(default_factory=list)
+    suspects: list[Input] = field(default_factory=list)  # cut short, and still to be checked
 
     def by_fault(self) -> list[list[Crash]]:
         groups: dict[int, list[Crash]] = {}
@@ -86,6 +108,7 @@ class Checked:
         self.clean += later.clean
         self.crashes += later.crashes
         self.stalls += later.stalls
+        self.suspects += later.suspects
 
 
 @dataclass(frozen=True)
@@ -94,6 +117,18 @@ class Replayed:
 
     faults: Sequence[Fault] = ()
     stall: str | None = None  # its kind; a run that was cut short proves no fault absent
+    doubt: str | None = None  # another reason why it does not
+    identity: BuildIdentity | None = None  # if it ran in other surroundings than the campaign's
+
+
+@dataclass(frozen=True)
+class Proven:
+    """What a build showed in a proof."""
+
+    doubt: str | None = None  # why its checks may prove nothing, and the remedy
+    reads_nothing: bool = False  # they certainly do not
+    has_finished: bool = False  # a run came to its end
+    plugins: Sequence[str] = ()  # the libraries that it opened by itself
 
 
 @dataclass
@@ -103,11 +138,13 @@ class Result:
     checked: Checked = field(default_factory=Checked)
     confirmed: tuple[BuildIdentity, Checked] | None = None  # by the job's reference
     replayed: Replayed = field(default_factory=Replayed)
+    proven: Proven = field(default_factory=Proven)
     error: Exception | None = None
     seconds: float = 0
     engine_state: Mapping[str, Any] = field(default_factory=dict)
     remote: bool = False  # it ran on another machine
     bugs: dict[str, list[Crash]] = field(default_factory=dict)  # by id, once it is filed
+    record: BuildRecord | None = None  # of its build, likewise
 
     @property
     def findings(self) -> list[tuple[BuildIdentity, Checked]]:

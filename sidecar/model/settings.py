@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
 
 # The settings that decide what a check shows. The store keeps them, for replays by hand.
-LIMITS = ("timeout", "startup_timeout", "memory", "reuse")
+LIMITS = ("timeout", "startup_timeout", "memory", "reuse", "proof")
 DIRECTED = ("trace", "taint", "aim", "prune", "directed_cpu")
 
 _ADDRESS = re.compile(r"(?:(?:\[(?P<six>[0-9a-fA-F:.]+)\]|(?P<host>[\w.-]*)):)?(?P<port>\d{1,5})")
@@ -107,6 +107,7 @@ class Settings(BaseModel):
     startup_timeout: Annotated[int, _Number] = Field(default=20_000, ge=10, le=3_600_000)
     memory: Annotated[int, _Number] = Field(default=2560, ge=16, le=1 << 30)  # MiB
     reuse: bool = True
+    proof: bool = True
 
     trace: _Path | None = None
     taint: _Path | None = None

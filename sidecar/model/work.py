@@ -37,6 +37,14 @@ class Input(NamedTuple):
     source: str  # the fuzzer instance or the file that it came from
 
 
+class FuzzerCrash(NamedTuple):
+    """An input that a fuzzer saved as a crash."""
+
+    input: Input
+    file: str
+    shown: bool = False  # a build has reported something for it, though nothing fatal
+
+
 class Execution(NamedTuple):
     """One record of a ring, ranked across the campaign."""
 
@@ -57,6 +65,7 @@ class Ending(enum.IntEnum):
     SIGNALLED = 1
     TIMED_OUT = 2
     OUT_OF_MEMORY = 3
+    EXITED = 4  # in a way that the fuzzer takes for a crash
 
 
 STALLS = {Ending.TIMED_OUT: "timeout", Ending.OUT_OF_MEMORY: "out-of-memory"}
@@ -69,7 +78,7 @@ class Failure:
     index: int
     first_in_child: int
     ending: Ending
-    signal: int
+    signal: int  # or the status with which it EXITED
     reports: str
     stack: str = ""  # of a run that timed out
     stderr: str = ""

@@ -6,7 +6,7 @@ sidecar-cc imports this package for each file that it compiles, so it imports li
 import importlib
 import os
 
-from sidecar.oracles.base import Oracle
+from sidecar.oracles.base import NO_SANITIZER, Oracle
 
 _FOUND: list[Oracle] = [
     importlib.import_module(f"{__name__}.{file[:-3]}").ORACLE
@@ -14,3 +14,8 @@ _FOUND: list[Oracle] = [
     if file.endswith(".py") and not file.startswith(("_", ".", "base."))
 ]
 ORACLES = {oracle.name: oracle for oracle in sorted(_FOUND, key=lambda oracle: oracle.rank)}
+
+
+def oracle_named(name: str) -> Oracle:
+    """Returns the sanitizer that made a report, which for the fuzzed binary's is none."""
+    return ORACLES.get(name, NO_SANITIZER)

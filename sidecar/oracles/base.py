@@ -49,3 +49,11 @@ class Oracle:
         Each is given as the fields of model.crash.Report that differ from the usual reading.
         """
         return [{}] if headline["level"] == "ERROR" else []
+
+
+class _NoSanitizer(Oracle):
+    name, title, tool, rank = "none", "no sanitizer", "", 1000
+    severity = "medium", "the program stops, and no sanitizer says why"
+
+
+NO_SANITIZER = _NoSanitizer()

@@ -100,7 +100,9 @@ class Ubsan(Oracle):
         handlers = {
             address
             for name, address in symbols.items()
-            if name.startswith("__ubsan_handle_") and name != "__ubsan_handle_cfi_bad_type"
+            if name.startswith("__ubsan_handle_")
+            and name != "__ubsan_handle_cfi_bad_type"
+            and "_minimal" not in name
         }
         return 0 in handlers or bool(handlers and calls(handlers))
 

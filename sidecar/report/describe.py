@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from sidecar.model.build import INPUT_MARK
 from sidecar.model.crash import Bug, Evidence
+from sidecar.model.target import Target
 from sidecar.model.text import counted, printable
 from sidecar.store.facts import Json
 
@@ -28,20 +28,32 @@ def shell_line(words: Sequence[str], environment: Mapping[str, str] | None = Non
 
 def arguments_line(evidence: Evidence, input_path: Path | None = None) -> str:
     """Returns what follows the program's name in a shell to give it the input."""
-    path, arguments = str(input_path or evidence.input), evidence.command[1:]
-    words = [shell_word(word.replace(INPUT_MARK, path)) for word in arguments]
-    by_name = any(INPUT_MARK in word for word in arguments)
+    path = str(input_path or evidence.named_input or evidence.input)
+    mark, arguments = (evidence.target or Target()).mark, evidence.command[1:]
+    words = [shell_word(word.replace(mark, path)) for word in arguments]
+    by_name = any(mark in word for word in arguments)
     return " ".join(words if by_name else (*words, "<", shell_word(path)))
 
 
+def variables_of(evidence: Evidence) -> dict[str, str]:
+    """Returns those that a person sets to see the fault."""
+    stated = evidence.target.stated if evidence.target else {}
+    return {**{k: v for k, v in stated.items() if k.isidentifier()}, **evidence.options}
+
+
 def reproduce_command(evidence: Evidence, input_path: Path | None = None) -> str:
-    """Returns a shell line that shows the fault without fuzz-sidecar."""
-    path = input_path or evidence.input
-    line = f"{shell_line(evidence.command[:1], evidence.options)} {arguments_line(evidence, path)}"
+    """Returns a shell line that shows the fault without fuzz-sidecar, from any folder."""
+    program = shell_line(evidence.command[:1], variables_of(evidence))
+    line = f"{program} {arguments_line(evidence, input_path)}"
+    directory = evidence.target and evidence.target.directory
     if not evidence.input_file:
-        return line
-    copy = shell_line(["install", "-D", "--", str(path), evidence.input_file])
-    return f'(cd "$(mktemp -d)" && {copy} && {line})'
+        return f"(cd {shell_word(directory)} && {line})" if directory else line
+    # Not in the fuzzer's directory, where a file of that name is the fuzzer's.
+    links = f"cp -Rs {shell_word(directory + '/.')} .; " if directory else ""
+    copy = shell_line(
+        ["install", "-D", "--", str(input_path or evidence.input), evidence.input_file]
+    )
+    return f'(cd "$(mktemp -d)" && {{ {links}{copy}; }} && {line})'
 
 
 def timestamp(seconds: float) -> str:

@@ -41,7 +41,10 @@ class BuildInstances:
         line = shell_line(build.command)
         files.folder(folder / "crashes")
         files.folder(folder / "hangs")
-        files.file(folder / "cmdline", "".join(f"{word}\n" for word in build.command))
+        files.file(folder / "cmdline", words := "".join(f"{word}\n" for word in build.command))
+        # casr-afl takes every folder in OUT for an instance, and fails on one without these two.
+        files.folder(self._campaign.home / "crashes")
+        files.file(self._campaign.home / "cmdline", words)
         files.file(folder / "fuzzer_setup", f"# environment variables:\n# command line:\n{line}\n")
 
     def figures(self, build: BuildRecord, rate: float) -> Figures:

@@ -57,6 +57,7 @@ def render(report: ReportData) -> str:
             f"{counted(status['patterns'], 'pattern')}, "
             f"{status['checked']:,} checked, {counted(status['bugs'], 'bug')}.",
         ]
+        blocks += (f"**Warning:** {_span(warning)}" for warning in status["warnings"])
         if status["directed"]:
             blocks.append(directed_summary(status["directed"]))
         rows = [

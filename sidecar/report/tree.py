@@ -28,7 +28,7 @@ class OutputTree:
     def write_bugs(self) -> None:
         """Writes the files of the bugs and stalls that have changed."""
         catalog, write = self.catalog, self._files.file
-        for bug in catalog.unwritten():
+        for bug, changes in catalog.unwritten():
             first, smallest = catalog.inputs(bug)
             write(bug.input, first)
             write(bug.smallest_input, smallest)
@@ -36,6 +36,8 @@ class OutputTree:
                 contents = catalog.contents(bug, evidence)
                 write(evidence.input, contents.input)
                 write(evidence.report, report_text(bug, evidence, contents.report))
+                if evidence.named_input:
+                    write(evidence.named_input, contents.input)
                 if evidence.history:
                     for number, data in enumerate(contents.history):
                         write(evidence.history / f"{number:06}", data)
@@ -44,7 +46,7 @@ class OutputTree:
                     word = "leak" if evidence.kind == LEAK else "crash"
                     for prefix in self.artifact_prefixes:
                         _write_artifact(prefix + word, contents.input)
-            catalog.mark_written(bug)
+            catalog.mark_written(bug, changes)
         for stall in catalog.stalls(listed=False):
             contents = catalog.stall_contents(stall)
             write(stall.input, contents.input)

@@ -21,6 +21,8 @@ class BuildState:
     has_checker: bool = False  # not while the target's arguments are unknown
     is_current: bool = True  # not while its file is being replaced
     broken: bool = False  # it cannot be run
+    needs_proof: bool = False  # before any other job
+    reads_nothing: bool = False  # as its last proof showed
     replays: list[Replay] = field(default_factory=list)
     spare: SpareQueue = field(default_factory=SpareQueue)
 
@@ -41,11 +43,24 @@ class BuildState:
 
     @property
     def is_hopeless(self) -> bool:
-        return not self.record.has_run_clean and self.checks >= _HOPELESS_AFTER
+        never_clean = not self.record.has_run_clean and self.checks >= _HOPELESS_AFTER
+        return never_clean or self.reads_nothing
+
+    @property
+    def due_replays(self) -> list[Replay]:
+        """None while the build is in doubt, as it could show no fix."""
+        return [] if self.record.doubt else self.replays
 
     @property
     def batch_size(self) -> int:
         return min(math.ceil(SLICE_SECONDS / self.seconds_each), MAX_BATCH_INPUTS)
+
+
+def never_finishes(path: str) -> str:
+    return (
+        f"{path} runs out of time or memory on every input. Check the target's arguments, or raise "
+        "--timeout or --memory."
+    )
 
 
 def reference_for(build: Build, builds: Iterable[Build]) -> str | None:

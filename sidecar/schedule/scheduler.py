@@ -2,15 +2,16 @@
 
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
-from sidecar.model.job import SLICE_SECONDS, Job, Owed, Replay, Result, Spare
+from sidecar.model.job import SLICE_SECONDS, Job, Owed, Proof, Replay, Result, Spare, Suspect
 from sidecar.model.settings import Settings
 from sidecar.model.spans import Spans
 from sidecar.model.work import FULL_BATCH_BYTES, Input, Lane
 from sidecar.schedule.budget import Allowance
 from sidecar.schedule.builds import BuildState, reference_for
+from sidecar.schedule.hangs import SuspectsTurn
 from sidecar.schedule.router import Router
 from sidecar.schedule.selection import SpareLevel
 
@@ -34,16 +35,27 @@ class OwedInputs(Protocol):
     def read(self, ids: range, max_bytes: int) -> list[Input]: ...
 
 
+# Takes a build's name and ids to pass over, as store.suspects.Suspects.first does.
+FirstSuspect = Callable[[str, Sequence[int]], tuple[int, Input, bool] | None]
+
+
 class Scheduler:
     """Hands out jobs: call `begin_round`, then `next_job`, and `account` for each result."""
 
-    def __init__(self, settings: Settings, log: OwedInputs, cores: float) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        log: OwedInputs,
+        cores: float,
+        suspects: FirstSuspect = lambda *_: None,
+    ) -> None:
         self.settings = settings
         self.builds: dict[str, BuildState] = {}
         self.router = Router()
         self.fuzzers = 0  # running on this machine
         self.log_is_full = False
         self._log, self._cores, self._held = log, cores, log.held()
+        self._first_suspect, self._suspects_turn = suspects, SuspectsTurn()
         self._now: float | None = None
         self._hurry = False
         self._turn = 0.0  # the `served` of the build that went last
@@ -58,29 +70,42 @@ class Scheduler:
         self._allowance.accrue(self.settings.cpu or math.inf, max(elapsed, 1e-6))
         self._spare_allowance.accrue(self._spare_cores, elapsed)
         self._now, self._hurry, self._held = now, hurry, self._log.held()
+        if not any(state.record.suspects for state in self.builds.values()):
+            self._suspects_turn.rest(now)
         for state in self._in_turn(running):
             self.router.refill(state.build.name, functools.partial(self._owed, state, running))
 
+    @property
+    def _limit(self) -> int:
+        limit = self.settings.jobs or max(math.ceil(self._cores) - self.fuzzers, 1)
+        return min(limit, math.ceil(self.settings.cpu or limit))
+
+    def has_free_core(self, running: Sequence[Job]) -> bool:
+        return bool(self._allowance) and sum(not job.background for job in running) < self._limit
+
     def next_job(self, running: Sequence[Job]) -> Job | None:
-        """Returns a replay, else owed work, else spare work; or None if no more may run now."""
+        """Returns a proof or a replay, else owed work, else a suspect, else spare work; or None."""
         if not self._allowance:
             return None
-        limit = self.settings.jobs or max(math.ceil(self._cores) - self.fuzzers, 1)
-        limit = min(limit, math.ceil(self.settings.cpu or limit))
+        limit, now, turn = self._limit, self._now or 0, self._suspects_turn
         spare, in_turn = sum(job.background for job in running), self._in_turn(running)
-        for state in in_turn if len(running) - spare < limit else ():
-            name = state.build.name
-            started = [job.tag for job in running if job.build == name]
-            if replay := next((each for each in state.replays if each not in started), None):
-                job: Job | None = Job(replay, name, [Input(replay.input, "replay")], True)
-            else:
-                job = self.router.next_job(name, functools.partial(self._owed, state, running))
-            if job:
-                self._turn = state.served
+        if self.has_free_core(running):
+            if turn.is_overdue(now) and (job := self._suspect(in_turn, running, alone=True)):
+                return job
+            for state in in_turn:
+                take = functools.partial(self._owed, state, running)
+                job = self._first(state, running) or self.router.next_job(state.build.name, take)
+                if job:
+                    self._turn = state.served
+                    return job
+            is_due = self._hurry or turn.is_due(now)
+            if is_due and (job := self._suspect(in_turn, running, alone=not self._hurry)):
                 return job
 
         has_cpu = self._spare_allowance and len(running) < limit and spare < self._spare_cores
-        ready = [state for state in in_turn if state.spare and state.is_working]
+        ready = [
+            state for state in in_turn if state.spare and state.is_working and not state.needs_proof
+        ]
         if self._hurry or not has_cpu or not ready:
             return None
         state = min(ready, key=lambda each: each.spare_served)
@@ -89,6 +114,33 @@ class Scheduler:
         classes, inputs = zip(*state.spare.take(state.batch_size), strict=True)
         leaks = self.settings.leaks == "all"
         return Job(Spare(classes), state.build.name, inputs, leaks, self._reference(state))
+
+    def _first(self, state: BuildState, running: Sequence[Job]) -> Job | None:
+        """Returns the proof of a build that is new or in doubt, and after that its replays."""
+        name = state.build.name
+        started = [job.tag for job in running if job.build == name]
+        if not state.needs_proof:
+            replay = next((each for each in state.due_replays if each not in started), None)
+            return Job(replay, name, [Input(replay.input, "replay")], True) if replay else None
+        # The first two are seeds, and the last has come furthest.
+        ids = next((ids for ids in self._held.values() if ids), range(0))
+        if Proof() in started or not (ids or state.replays or state.spare):
+            return None
+        numbers = dict.fromkeys((*ids[:2], *ids[-1:], *ids[2:3]))
+        samples = [self._log.read(range(n, n + 1), FULL_BATCH_BYTES)[0] for n in numbers]
+        return Job(Proof(), name, samples, False)
+
+    def _suspect(
+        self, states: Sequence[BuildState], running: Sequence[Job], *, alone: bool
+    ) -> Job | None:
+        started = [job.tag.id for job in running if isinstance(job.tag, Suspect)]
+        for state in () if alone and started else states:
+            is_ready = state.record.suspects and not state.needs_proof
+            if is_ready and (first := self._first_suspect(state.build.name, started)):
+                number, given, saved = first
+                leaks, reference = saved or self.settings.leaks == "all", self._reference(state)
+                return Job(Suspect(number), state.build.name, [given], leaks, reference, saved)
+        return None
 
     def _in_turn(self, running: Sequence[Job]) -> list[BuildState]:
         """Orders the builds so that each gets equal time. None saves up turns while it is idle."""
@@ -100,6 +152,9 @@ class Scheduler:
 
     def _owed(self, state: BuildState, running: Sequence[Job]) -> Job | None:
         """Takes a build's next job from the most urgent lane that is due."""
+        # A replay may give an old bug its present signature, which must not open a new one first.
+        if state.needs_proof or state.due_replays:
+            return None
         name, held, size, now = state.build.name, self._held, state.batch_size, self._now or 0
         tags = (job.tag for job in (*running, *self.router.held()) if job.build == name)
         taken = state.record.done.plus(*(tag.ids for tag in tags if isinstance(tag, Owed)))
@@ -125,8 +180,9 @@ class Scheduler:
         inputs = self._log.read(ids, FULL_BATCH_BYTES)
         if len(inputs) == waiting[lane]:
             state.emptied_at[lane] = now
-        leaks = self.settings.leaks == "all" or lane is Lane.SAVED
-        return Job(Owed(ids[: len(inputs)]), name, inputs, leaks, self._reference(state))
+        saved = lane is Lane.SAVED
+        leaks = self.settings.leaks == "all" or saved
+        return Job(Owed(ids[: len(inputs)]), name, inputs, leaks, self._reference(state), saved)
 
     def account(self, result: Result) -> None:
         """Charges a job's time, learns what a check costs, and puts back unfinished spare work."""
@@ -140,7 +196,14 @@ class Scheduler:
             state.spare.shed += len(job.inputs) * job.background
             return
         if isinstance(tag, Replay):
-            state.replays.remove(tag)
+            state.replays = [each for each in state.replays if each != tag]
+            return
+        if isinstance(tag, Proof):
+            state.needs_proof, state.reads_nothing = False, result.proven.reads_nothing
+            return
+        if isinstance(tag, Suspect):
+            self._suspects_turn.charge(self._now or 0, seconds, hung=bool(checked.stalls))
+            state.served += seconds
             return
         state.checks += checked.done
         state.seconds_each = math.sqrt(state.seconds_each * max(seconds / checked.done, 1e-6))

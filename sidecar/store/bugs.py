@@ -4,11 +4,12 @@ its bug `unwritten`, and evidence is `listed` only once its files exist."""
 import json
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import msgpack
 import xxhash
 
-from sidecar.model.build import BuildIdentity
+from sidecar.model.build import PLAIN, BuildIdentity
 from sidecar.model.crash import Crash, Fault, Signature, Stall
 from sidecar.model.job import Replay, Replayed
 from sidecar.model.work import Input
@@ -17,6 +18,12 @@ from sidecar.store.facts import Json
 from sidecar.store.identity import Identities
 
 MAX_BUGS = 5000
+_UNNAMED = "0"  # in place of the signature rules, in the version of evidence without symbols
+_NOT_FIXED = "A later build does not show it, but that proves no fix: "
+# By hand, a sanitizer reports a signal only if it keeps the program's own handler away.
+_OWN_HANDLERS = "".join(
+    f":handle_{name}=2" for name in ["segv", "sigbus", "abort", "sigill", "sigfpe"]
+)
 _MAX_STALLS = 10  # of each kind, for each build
 
 
@@ -68,7 +75,7 @@ class BugWriter:
             self._touch(bug)
 
     def _touch(self, bug: str) -> None:
-        self._execute("UPDATE bugs SET unwritten = 1 WHERE id = ?", (bug,))
+        self._execute("UPDATE bugs SET unwritten = unwritten + 1 WHERE id = ?", (bug,))
 
     def _about(self, bug: str) -> Json:
         return dict(json.loads(self._value("SELECT about FROM bugs WHERE id = ?", bug)))
@@ -83,6 +90,8 @@ class BugWriter:
             "SELECT version, flaky, fixed FROM evidence WHERE bug = ? AND build = ? AND kind = ?",
             (bug, build.name, fault.report.kind),
         ).fetchone()
+        if fault.unnamed:  # so that it is replayed, and gets its names under the same id
+            build = replace(build, version=f"{_UNNAMED}.{build.version.partition('.')[2]}")
         if not known or known[0] != build.version or known[1] > fault.flaky or known[2]:
             self._put_evidence(bug, build, fault)
         return bug
@@ -105,7 +114,7 @@ class BugWriter:
         if fault.plain_crashes is not None:
             about["plain_crashes"] = about["plain_crashes"] or fault.plain_crashes
         self._execute(
-            "UPDATE bugs SET about = ?, suppressed = ?, unwritten = 1 WHERE id = ?",
+            "UPDATE bugs SET about = ?, suppressed = ?, unwritten = unwritten + 1 WHERE id = ?",
             (json.dumps(about), self._suppresses(signature.function, signature.file), bug),
         )
         repeats = "SELECT 1 FROM evidence WHERE bug = ? AND NOT flaky"
@@ -121,8 +130,10 @@ class BugWriter:
             "severity": fault.severity,
             "severity_reason": fault.severity_reason,
             "command": build.command,
-            "options": build.options,
+            "options": {k: v + _OWN_HANDLERS * report.caught for k, v in build.options.items()},
             "input_file": build.input_file,
+            "target": build.target,
+            "outline": fault.outline,
             "replays": fault.replays,
             "repeats": fault.repeats,
             "notes": fault.notes,
@@ -142,7 +153,9 @@ class BugWriter:
         """Gives evidence that repeats and is not muted the next id in its build's crashes/."""
         due = self._execute(
             "SELECT evidence.rowid, build, bug FROM evidence JOIN bugs ON bugs.id = bug "
-            "WHERE crash_number IS NULL AND NOT (flaky OR muted OR suppressed OR fixed)"
+            "WHERE crash_number IS NULL AND NOT (flaky OR muted OR suppressed OR fixed) "
+            "AND build != ?",  # the fuzzer has a file of its own for those
+            (PLAIN,),
         ).fetchall()
         for row, build, bug in due:
             number = self._database.count(f"crashes.{build}", 1)
@@ -156,36 +169,44 @@ class BugWriter:
             self._execute("UPDATE bugs SET suppressed = ? WHERE id = ?", (suppressed, bug))
         self.number_crash_files()
 
-    def replays_due(self, build: BuildIdentity) -> list[Replay]:
-        rows = self._execute(
-            "SELECT bug, kind, version, input FROM evidence WHERE build = ? AND version != ?",
-            (build.name, build.version),
-        )
-        return [Replay(*row) for row in rows]
-
     def record_replay(self, build: BuildIdentity, replay: Replay, replayed: Replayed) -> bool:
         """Files what a changed build made of an old input. Returns whether that fixed its bug."""
-        was_fixed = self._is_fixed(replay.bug)
-        new_rules = replay.version.partition(".")[0] != build.version.partition(".")[0]
+        bug, kind, was_fixed = replay.bug, replay.evidence.kind, self._is_fixed(replay.bug)
+        rules = replay.version.partition(".")[0]
+        new_rules = rules != build.version.partition(".")[0]
         found = [self._identities.find(fault.signature) for fault in replayed.faults]
+        shown = []
         for fault in replayed.faults:
-            same = replay.bug not in found and fault.report.kind == replay.kind
-            if same and not new_rules:
-                function = self._about(replay.bug)["function"]
-                same = self._identities.is_edit_of(fault.signature, replay.bug, function)
-            found.append(self._file(build, fault, replay.bug if same else None))
+            same = bug not in found and fault.report.kind == kind
+            if same and not new_rules and not fault.unnamed:
+                function = self._about(bug)["function"]
+                same = self._identities.is_edit_of(fault.signature, bug, function)
+            found.append(self._file(replayed.identity or build, fault, bug if same else None))
+            shown.append((found[-1], fault.report.kind))
         self._execute("UPDATE bugs SET count = 1 WHERE NOT count")  # those that it has opened
-        # A flaky crash that stays away proves nothing, and nor does a run that was cut short.
-        self._execute(
-            "UPDATE evidence SET fixed = NOT flaky AND (fixed OR ?5), version = ?1 "
-            "WHERE bug = ?2 AND build = ?3 AND kind = ?4 AND version != ?1",
-            (build.version, replay.bug, build.name, replay.kind, not replayed.stall),
-        )
-        self._touch(replay.bug)
+        self._touch(bug)
+        if (bug, kind) in shown:
+            return False
+
+        where, key = "WHERE bug = ? AND build = ? AND kind = ?", (bug, build.name, kind)
+        if rules == _UNNAMED and (known := next((b for b, k in shown if k == kind), None)):
+            self._execute(f"DELETE FROM evidence {where}", key)  # it was that bug all along
+            self._execute("UPDATE signatures SET bug = ? WHERE bug = ?", (known, bug))
+        elif replayed.doubt:  # its version stays, so that it is tried again
+            about = json.loads(self._value(f"SELECT about FROM evidence {where}", *key))
+            notes = [note for note in about["notes"] if not note.startswith(_NOT_FIXED)]
+            about["notes"] = [*notes, _NOT_FIXED + replayed.doubt]
+            self._execute(f"UPDATE evidence SET about = ? {where}", (json.dumps(about), *key))
+        else:  # a flaky crash that stays away proves nothing, and nor does a run that was cut short
+            change = f"UPDATE evidence SET fixed = NOT flaky AND (fixed OR ?), version = ? {where}"
+            self._execute(
+                f"{change} AND version != ?",
+                (not replayed.stall, build.version, *key, build.version),
+            )
         if replayed.stall:
-            why = f"It is the input of bug {replay.bug}, on a changed build.\n"
+            why = f"It is the input of bug {bug}, on a changed build.\n"
             self.record_stall(build.name, Stall(replayed.stall, Input(replay.input, "replay"), why))
-        return self._is_fixed(replay.bug) and not was_fixed
+        return self._is_fixed(bug) and not was_fixed
 
     def record_stall(self, build: str, stall: Stall) -> None:
         self._database.count(f"{stall.kind}.{build}", 1)

@@ -8,11 +8,14 @@ from pathlib import Path
 
 import msgpack
 
+from sidecar.model.build import BuildIdentity
 from sidecar.model.campaign import Campaign
-from sidecar.model.crash import SEVERITIES, Bug, Evidence, Frame, Stack
+from sidecar.model.crash import SEVERITIES, Bug, Evidence, Frame, Outline, Stack
 from sidecar.model.errors import SetupError
+from sidecar.model.job import Replay
+from sidecar.model.target import Target
 from sidecar.model.text import printable
-from sidecar.oracles import ORACLES
+from sidecar.oracles import oracle_named
 from sidecar.store.database import Database
 
 _SAYS_LITTLE = ("SEGV", "BUS", "FPE", "ILL", "TRAP", "use-of-uninitialized-value")
@@ -49,7 +52,7 @@ def _how_telling(evidence: Evidence) -> tuple[object, ...]:
         evidence.flaky,
         evidence.kind == _SAYS_LITTLE[-1],
         evidence.kind in _SAYS_LITTLE,
-        ORACLES[evidence.sanitizer].rank,
+        oracle_named(evidence.sanitizer).rank,
         SEVERITIES.index(evidence.severity),
         evidence.kind,
         evidence.build,
@@ -102,13 +105,29 @@ class Catalog:
         question = "SELECT 1 FROM bugs JOIN evidence ON bug = id WHERE unwritten AND NOT listed"
         return bool(self._value(question))
 
-    def unwritten(self) -> list[Bug]:
-        return self._select("unwritten")
+    def unwritten(self) -> list[tuple[Bug, int]]:
+        """Returns the bugs whose files are out of date, each with its number of changes."""
+        with self._database.transaction(writing=False):
+            changes = dict(self._execute("SELECT id, unwritten FROM bugs WHERE unwritten"))
+            return [(bug, changes[bug.id]) for bug in self._select("unwritten")]
 
-    def mark_written(self, bug: Bug) -> None:
+    def mark_written(self, bug: Bug, changes: int) -> None:
+        """Lists what was written. A change that another process made meanwhile stays due."""
         with self._database.transaction():
-            self._execute("UPDATE bugs SET unwritten = 0 WHERE id = ?", (bug.id,))
-            self._execute("UPDATE evidence SET listed = 1 WHERE bug = ?", (bug.id,))
+            change = "UPDATE bugs SET unwritten = iif(unwritten = ?, 0, unwritten + 1) WHERE id = ?"
+            self._execute(change, (changes, bug.id))
+            self._database.execute_many(
+                "UPDATE evidence SET listed = 1 WHERE bug = ? AND build = ? AND kind = ?",
+                [(bug.id, evidence.build, evidence.kind) for evidence in bug.evidence],
+            )
+
+    def replays_due(self, build: BuildIdentity) -> list[Replay]:
+        """Returns the evidence that earlier versions of a build gave."""
+        older, key = "build = ? AND version != ?", (build.name, build.version)
+        rows = self._execute(f"SELECT bug, kind, version, input FROM evidence WHERE {older}", key)
+        stored = {(bug, kind): (version, data) for bug, kind, version, data in rows}
+        pieces = ((bug.id, each) for bug in self._select(older, *key) for each in bug.evidence)
+        return [Replay(bug, *stored[bug, each.kind], each) for bug, each in pieces]
 
     def at_stage(self, stage: Announced) -> list[Bug]:
         return self._select("listed AND announced = ?", stage)
@@ -154,6 +173,14 @@ class Catalog:
                 history=folder / f"{build}.{kind}.before" if history else None,
                 crash_file=None,
             )
+            if outline := about.get("outline"):
+                about["outline"] = Outline(**outline | {"functions": tuple(outline["functions"])})
+            about["target"] = target = Target.from_json(about.get("target"))
+            by_name = target and any(target.mark in word for word in about["command"][1:])
+            if target and by_name and target.input_name != Target.input_name:
+                about["named_input"] = (
+                    folder / f"{build}.{kind}.file" / Path(target.input_name).name
+                )
             if number is not None:
                 # The build's name keeps the names of two instances apart, which CASR needs.
                 name = f"id:{number:06},sig:06,san:{build},kind:{kind},bug:{bug}"

@@ -14,6 +14,7 @@ from sidecar.store.facts import Fact, T
 from sidecar.store.soundness import damaged
 
 _BUSY_SECONDS = 20
+_JOURNAL_BYTES = 4 << 20  # past which it is folded into the store
 _KEPT_FREE_PAGES = 8192  # for the next records
 
 # A column named `about` holds JSON, which carries file names that are not UTF-8.
@@ -49,6 +50,19 @@ CREATE TABLE stalls (
     PRIMARY KEY (build, number), UNIQUE (build, digest));
 """
 
+# By the format that they lead to. Commands that only read or mute work on any format as it is.
+_UPGRADES = {
+    2: """
+CREATE TABLE suspects (
+    id INTEGER PRIMARY KEY, build TEXT NOT NULL, saved INTEGER NOT NULL, source TEXT NOT NULL,
+    input BLOB NOT NULL);
+CREATE INDEX suspects_in_turn ON suspects (build, saved DESC, id);
+CREATE TABLE fuzzer_crashes (
+    digest BLOB PRIMARY KEY, owed INTEGER, file TEXT NOT NULL, shown INTEGER NOT NULL);
+CREATE INDEX waiting_crashes ON fuzzer_crashes (owed) WHERE owed IS NOT NULL;
+"""
+}
+
 
 def _beside(path: Path, suffix: str) -> Path:
     return path.with_name(f"{path.name}-{suffix}")
@@ -63,6 +77,7 @@ def _make(path: Path) -> None:
         with contextlib.closing(sqlite3.connect(unfinished, isolation_level=None)) as connection:
             connection.executescript(
                 f"PRAGMA auto_vacuum = INCREMENTAL; BEGIN; {_SCHEMA}"
+                f"{''.join(_UPGRADES.values())}"
                 f"PRAGMA application_id = {soundness.APPLICATION_ID};"
                 f"PRAGMA user_version = {soundness.FORMAT_VERSION};"
                 "COMMIT; PRAGMA journal_mode = WAL;"
@@ -97,9 +112,15 @@ class Database:
                 soundness.check_content(connection, path, trusted=trusted)
             self._connection = self._connect("rw", or_frozen=not create)
             self._connection.executescript(
-                "PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 33554432;"
-                "PRAGMA secure_delete = OFF;"
+                f"PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = {_JOURNAL_BYTES};"
+                "PRAGMA secure_delete = OFF; PRAGMA wal_autocheckpoint = 0;"
             )
+            (found,) = self._connection.execute("PRAGMA user_version").fetchone()
+            for version, script in _UPGRADES.items():
+                if create and found < version:
+                    self._connection.executescript(
+                        f"BEGIN IMMEDIATE; {script} PRAGMA user_version = {version}; COMMIT;"
+                    )
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode == sqlite3.SQLITE_ERROR:  # such as a missing table
                 raise damaged(path, error) from error
@@ -141,6 +162,29 @@ class Database:
         except BaseException:
             self._connection.rollback()
             raise
+        if writing:
+            self._checkpoint_if_due()
+
+    def checkpoint(self) -> None:
+        """Folds the journal into the store, unless another writer or the disk is in the way.
+
+        SQLite before 3.51.3 can lose pages if one connection commits, and so starts the journal
+        anew, while another begins a checkpoint: the "WAL-reset bug" of sqlite.org/wal.html. So no
+        checkpoint is automatic, and a second connection holds the write lock over each. The one
+        that SQLite makes when the last connection closes has the whole file locked.
+        """
+        with (
+            contextlib.suppress(sqlite3.OperationalError),
+            contextlib.closing(self._connect("rw")) as guard,
+        ):
+            guard.execute("PRAGMA busy_timeout = 100")
+            guard.execute("BEGIN IMMEDIATE")
+            self.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+
+    def _checkpoint_if_due(self) -> None:
+        with contextlib.suppress(OSError):
+            if _beside(self.path, "wal").stat().st_size > _JOURNAL_BYTES:
+                self.checkpoint()
 
     def give_back_space(self, *, urgently: bool) -> None:
         """Shrinks the file a little. Unless it is urgent, it keeps room for the next records."""
@@ -151,14 +195,17 @@ class Database:
             self._empty_journal()
         elif self.value("PRAGMA freelist_count") > _KEPT_FREE_PAGES:
             self._connection.executescript("PRAGMA incremental_vacuum(4096)")
-            self.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()  # which shortens the file
+            self.checkpoint()  # which shortens the file
+        else:
+            self._checkpoint_if_due()
 
     def _empty_journal(self) -> None:
-        """Truncates the WAL, unless a reader is in the way or the disk has no room for that yet."""
-        self.execute("PRAGMA busy_timeout = 0")
+        """Cuts the journal short, by a write after a checkpoint, unless a reader is in the way."""
+        self.checkpoint()
+        self.execute("PRAGMA journal_size_limit = 0").fetchall()
         with contextlib.suppress(sqlite3.OperationalError):
-            self.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
-        self.execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")
+            self.execute(f"PRAGMA application_id = {soundness.APPLICATION_ID}")
+        self.execute(f"PRAGMA journal_size_limit = {_JOURNAL_BYTES}").fetchall()
 
     def value(self, query: str, *parameters: object) -> Any:
         """Returns the first column of a query's first row, or None without a row."""

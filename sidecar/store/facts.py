@@ -18,8 +18,11 @@ EPOCH = Fact[int]("epoch", 0)  # of the taps' rank tables
 REFUSING = Fact[bool]("refusing", False)  # the owed log is full
 OPEN_SINCE_BOOT = Fact[str | None]("open_since_boot", None)  # its id, until a clean stop
 DIRECTED_STATE = Fact[Json]("directed_state", {})  # for the next directed worker
+FOLLOWED = Fact[Json]("followed", {})  # libFuzzer's corpora and artifact prefixes
 
 # For `status`.
+UNREAD = Fact[Json]("unread", {})  # of the saved inputs: their `count`, and the `first` with why
+RECORDING_FAULT = Fact[str | None]("recording_fault", None)
 LIVE = Fact[Json]("live", {})
 HOOK_FAILED_FOR = Fact[str | None]("hook_failed_for", None)
 FLEET = Fact[Json | None]("fleet", None)

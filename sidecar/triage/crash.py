@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 from sidecar.model.crash import Fault, Report, Signature
 from sidecar.model.text import printable_lines
 from sidecar.model.work import Ending, Failure, Input
-from sidecar.oracles.base import LEAK
-from sidecar.triage import names
-from sidecar.triage.explain import doubts, render, render_stacks
-from sidecar.triage.parse import parse_reports
+from sidecar.oracles.base import LEAK, NO_SANITIZER
+from sidecar.triage import kinds, names
+from sidecar.triage.explain import FORTIFIED, doubts, render, render_stacks
+from sidecar.triage.parse import parse_exit, parse_reports
 from sidecar.triage.severity import judge
 from sidecar.triage.signature import sign
 from sidecar.triage.stacks import Symbols, symbolize
@@ -63,15 +63,19 @@ class Triage:
         symbols: Symbols,
         suppressions: str = "",
         foreign_libraries: Sequence[str] = (),
+        *,
+        fortified: bool = False,
     ) -> None:
         self._sanitizer, self._symbols = sanitizer, symbols
         self._suppressions, self._foreign_libraries = Suppressions(suppressions), foreign_libraries
+        self._fortified = fortified
         self._by_essence: dict[tuple[str, ...], list[TriagedCrash]] = {}
 
     def read(self, failure: Failure | None) -> list[TriagedCrash]:
         """Returns the crashes of one run, in order.
 
-        A death by signal is a crash even if nothing was printed. An exit status never is.
+        A death by signal is a crash even if nothing was printed. An exit is only if the fuzzer
+        takes it for one.
         """
         if failure is None:
             return []
@@ -82,6 +86,10 @@ class Triage:
             name = _SIGNAL_NAMES.get(failure.signal, f"signal-{failure.signal}")
             said = f"The program was killed by SIG{name}, and no stack was taken.\n"
             reports.append(Report(self._sanitizer, name, f"killed by SIG{name}", (), said))
+        if failure.ending is Ending.EXITED and not any(report.is_fatal for report in reports):
+            reports.append(parse_exit(failure.reports, self._sanitizer, failure.signal))
+        if self._sanitizer == NO_SANITIZER.name:  # libFuzzer brings UBSan's handler of signals
+            reports = [replace(report, sanitizer=self._sanitizer) for report in reports]
 
         by_place: dict[object, TriagedCrash] = {}
         for raw in reports:
@@ -102,7 +110,7 @@ class Triage:
 
     def skim(self, failure: Failure) -> list[TriagedCrash]:
         """Returns the kinds and signatures that `read` would, quickly if it has seen the like."""
-        essence = (str(failure.signal), *_ESSENCE.findall(failure.reports))
+        essence = (f"{failure.ending} {failure.signal}", *_ESSENCE.findall(failure.reports))
         if (crashes := self._by_essence.get(essence)) is None:
             if len(self._by_essence) >= _MAX_REMEMBERED:
                 self._by_essence.clear()
@@ -116,6 +124,8 @@ class Triage:
         """Makes all that a person reads about a crash of `given`."""
         report = render(crash.report, crash.signature, crash.stderr, self._symbols)
         notes = list(doubts(report, crash.signature, self._foreign_libraries))
+        if self._fortified and report.kind == kinds.UNINITIALISED:
+            notes.append(FORTIFIED)
         if first := crash.after:  # UBSan goes on after a report, so one cause may leave a trail
             line = f", line {first.signature.line}" if first.signature.line else ""
             place = f" in {first.signature.function}{line}" if first.signature.function else ""

@@ -12,6 +12,10 @@ from sidecar.triage.stacks import Symbols
 
 _RAW_SUMMARY = re.compile(r"(?m)^(SUMMARY: \w+: \S+) \(.+\+0x[0-9a-f]+\).*$")
 _CXX_LIBRARY = re.compile(r"lib(stdc\+\+|c\+\+|c\+\+abi|unwind)\.so")
+FORTIFIED = (
+    "The build has _FORTIFY_SOURCE, whose checked copies MSan cannot see, so it may report values "
+    "that are initialised. Build it with -U_FORTIFY_SOURCE."
+)
 _EXCERPTS = 8  # for each stack
 _COLUMNS = 300
 
@@ -78,6 +82,11 @@ def doubts(report: Report, signature: Signature, libraries: Sequence[str]) -> It
         yield (
             f"MSan cannot see the writes of {', '.join(libraries)}. If the value came from there, "
             "this report is false; build every library with MSan to be sure."
+        )
+    if report.caught:
+        yield (
+            "The program's own handler takes this signal and does not return, so a fuzzer may see "
+            "no crash."
         )
     if report.summary.endswith("(a trap)") and signature.file and not signature.line:
         yield (

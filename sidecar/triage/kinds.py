@@ -8,6 +8,7 @@ UNINITIALISED = "use-of-uninitialized-value"
 STACK_OVERFLOW = "stack-overflow"
 ASSERTION = "assertion-failure"
 EXCEPTION = "uncaught-exception"
+EXIT = "exit"  # one that the fuzzer takes for a crash
 
 OUT_OF_MEMORY = frozenset({"out-of-memory", "rss-limit-exceeded", "heap-exhausted"})
 
@@ -25,7 +26,7 @@ _FAMILIES = {
     "lifetime": "heap-use-after-free stack-use-after-return stack-use-after-scope double-free",
     "division": "FPE integer-divide-by-zero",
     "shift": "invalid-shift invalid-shift-base invalid-shift-exponent",
-    "abort": f"ABRT {ASSERTION} {EXCEPTION} ILL TRAP unreachable-call missing-return",
+    "abort": f"ABRT {ASSERTION} {EXCEPTION} {EXIT} ILL TRAP unreachable-call missing-return",
 }
 _FAMILY_OF = {kind: family for family, kinds in _FAMILIES.items() for kind in kinds.split()}
 

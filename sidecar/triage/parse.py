@@ -14,6 +14,8 @@ from sidecar.oracles.base import Oracle
 from sidecar.triage import kinds
 
 BAD_CALL = "A call went to an address that holds no code"  # the shim's words
+_CAUGHT = "The program's own handler takes the signal"  # likewise
+_EXITS = "The program exits with status"
 
 FRAME = re.compile(
     r" *#(?P<number>\d{1,4}) (?P<pc>0x[0-9a-f]{1,16}) +"
@@ -64,6 +66,14 @@ def parse_reports(text: str, sanitizer: str) -> list[Report]:
     return reports
 
 
+def parse_exit(text: str, sanitizer: str, status: int) -> Report:
+    """Makes the report of an exit that is a crash. Its stack, if it has one, is the last."""
+    last = text.rpartition(_EXITS)[2] if _EXITS in text else text.rpartition("SUMMARY: ")[2]
+    frames = [line for line in last.split("\n") if FRAME.fullmatch(line)]
+    body = "\n".join((f"{_EXITS} {status}, which the fuzzer takes for a crash.", *frames, ""))
+    return Report(sanitizer, kinds.EXIT, f"exit with status {status}", _stacks(body)[-1:], body)
+
+
 def _usual_reading(words: str, body: str, kind: str | None) -> dict[str, Any]:
     kind = kind or kinds.from_headline(words)
     access, address = _ACCESS.search(body), _ADDRESS.search(words)
@@ -78,6 +88,7 @@ def _usual_reading(words: str, body: str, kind: str | None) -> dict[str, Any]:
         "text": body,
         "access": access and (access[1] or access[2]).lower(),
         "address": address and int(address[1], 16),
+        "caught": _CAUGHT in body,
     }
 
 

@@ -1,7 +1,7 @@
 """Guesses from a report how soon a person should look. It proves nothing."""
 
 from sidecar.model.crash import Report
-from sidecar.oracles import ORACLES
+from sidecar.oracles import oracle_named
 from sidecar.oracles.base import LEAK
 from sidecar.triage import kinds
 from sidecar.triage.parse import BAD_CALL
@@ -25,7 +25,7 @@ def judge(report: Report) -> tuple[str, str]:
     if family in ("abort", "division"):
         return "low", "the program stops, with no sign of corruption"
     if family != "memory":
-        return ORACLES[report.sanitizer].severity
+        return oracle_named(report.sanitizer).severity
 
     faulted = kind in ("SEGV", "BUS")
     if "high value address" in report.text:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Protocol
 
 from sidecar.model.crash import Frame, Report, Stack
-from sidecar.oracles import ORACLES
+from sidecar.oracles import oracle_named
 from sidecar.oracles.ubsan import ORACLE as UBSAN
 from sidecar.triage import kinds
 from sidecar.triage.parse import BAD_CALL
@@ -33,7 +33,7 @@ class Symbols(Protocol):
 def symbolize(report: Report, stderr: str, symbols: Symbols) -> Report:
     raw = list(report.stacks)
     faulted = report.kind in ("SEGV", "BUS") and BAD_CALL not in report.text
-    if faulted and ORACLES[report.sanitizer].finds_overflows and report.frames:
+    if faulted and oracle_named(report.sanitizer).finds_overflows and report.frames:
         raw[0] = Stack("", (_check_of(report.frames[0], symbols), *report.frames[1:]))
     report = replace(report, stacks=tuple(_symbolize_stack(stack, symbols) for stack in raw))
 

@@ -6,7 +6,7 @@ A runtime that may not symbolize can match no function's name itself.
 import re
 
 from sidecar.model.crash import Report
-from sidecar.oracles import ORACLES
+from sidecar.oracles import oracle_named
 from sidecar.oracles.base import LEAK
 
 
@@ -24,7 +24,7 @@ class Suppressions:
 
     def cover(self, report: Report) -> bool:
         """Matches a leak by any frame of its allocation, and anything else by its top frame."""
-        check = (ORACLES[report.sanitizer].rule_names or {}).get(report.kind, report.kind)
+        check = (oracle_named(report.sanitizer).rule_names or {}).get(report.kind, report.kind)
         frames = report.frames if report.kind == LEAK else report.frames[:1]
         names = [name for f in frames for name in (f.function, f.file, f.module) if name]
         return any(rule.search(name) for rule in self._rules.get(check, ()) for name in names)

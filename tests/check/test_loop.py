@@ -11,11 +11,12 @@ from sidecar.check.checker import Checker
 from sidecar.check.given import GivenInputs
 from sidecar.check.loop import CheckLoop
 from sidecar.check.results import ResultWriter
-from sidecar.model.build import BuildRecord, Target
+from sidecar.model.build import BuildRecord
 from sidecar.model.campaign import Campaign
 from sidecar.model.errors import BuildChanged, BuildError
 from sidecar.model.job import Given, Job, Owed, Replay
 from sidecar.model.settings import Settings
+from sidecar.model.target import Target
 from sidecar.model.work import Input
 from sidecar.store.database import Database
 from sidecar.store.progress import Progress

@@ -15,9 +15,9 @@ from support.tap import Tap
 from sidecar.doctor.builds import examine_build
 from sidecar.doctor.facts import HostFacts, measure_random_bits
 from sidecar.doctor.host import RING_BYTES, SMALL_RING_BYTES, judge_host
-from sidecar.model.build import Target
 from sidecar.model.campaign import Campaign
 from sidecar.model.settings import Settings
+from sidecar.model.target import Target
 
 HEALTHY = HostFacts(
     random_bits=28,

@@ -25,10 +25,10 @@ from pathlib import Path
 from sidecar.check.given import check_inputs
 from sidecar.daemon.lock import CampaignLock
 from sidecar.execute.builds import inspect_builds
-from sidecar.model.build import Target
 from sidecar.model.campaign import Campaign
 from sidecar.model.crash import Bug
 from sidecar.model.settings import Settings
+from sidecar.model.target import Target
 from sidecar.model.work import Input
 from sidecar.plugins import engine_for
 from sidecar.store.catalog import Catalog
@@ -149,7 +149,7 @@ def check(builds, inputs, out, *, reuse=False):
     ):
         given = [Input(data, label(data)) for data in inputs]
         outcome = check_inputs(
-            database, settings, engine_for, inspect_builds(settings), Target(), given
+            database, settings, engine_for, inspect_builds(settings), [(Target(), given)]
         )
         assert not outcome.stalls
         bugs = [bug for bug in Catalog(database, campaign).bugs() if bug.id in outcome.crashes]

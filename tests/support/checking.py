@@ -7,9 +7,9 @@ from pathlib import Path
 from sidecar.check.checker import Checker
 from sidecar.execute.builds import inspect_build
 from sidecar.execute.executor import Executors, Workspace
-from sidecar.model.build import Target
 from sidecar.model.job import Checked
 from sidecar.model.settings import Settings
+from sidecar.model.target import Target
 from sidecar.model.work import Input
 from sidecar.plugins import engine_for
 

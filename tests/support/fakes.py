@@ -30,11 +30,15 @@ class FakeSymbols:
     """Offset N of /t is line N of t.c, in the function that `functions` names, or else in fN."""
 
     def __init__(self, functions=None, lines=(), traps=None):
+        self.failed = set()
         self._functions, self._lines, self._traps = functions or {}, lines, traps or {}
 
     def frames(self, address):
         at = address.offset
         return [Frame("/t", at, self._functions.get(at, f"f{at}"), "/src/t.c", at)]
+
+    def peek(self, address):
+        return []
 
     def trap(self, address):
         return self._traps.get(address.offset)
@@ -97,7 +101,7 @@ class FakeEngine:
         if self.close_error:
             raise self.close_error
 
-    def run(self, inputs, *, leaks, slice_ms):
+    def run(self, inputs, *, leaks, slice_ms, limit_ms=None):
         inputs, failures, first = inputs[: self._per_slice], [], 0
         self.ran += inputs
         for index, data in enumerate(inputs):
@@ -106,7 +110,7 @@ class FakeEngine:
                 first = first if data == b"u" else index + 1
         return Ran(len(inputs), failures, 0.001 * len(inputs))
 
-    def run_alone(self, data, *, leaks, detailed):
+    def run_alone(self, data, *, leaks, detailed, hangs=False):
         self.alone.append(data)
         return self._failure(data, 0, 0, alone=True)
 

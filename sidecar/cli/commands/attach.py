@@ -12,7 +12,8 @@ from sidecar import plugins
 from sidecar.cli.options import PATH, WithTargetArguments, daemon_options, path_option
 from sidecar.cli.preflight import check_fuzzers, check_paths
 from sidecar.cli.settings import settings_from
-from sidecar.cli.summary import print_summary
+from sidecar.cli.store import opened
+from sidecar.cli.summary import UNCHECKED, print_summary
 from sidecar.daemon import logs
 from sidecar.daemon.wiring import started
 from sidecar.intake.rings import SHM_FOLDER
@@ -20,6 +21,8 @@ from sidecar.launch.instances import instances
 from sidecar.model.campaign import Campaign
 from sidecar.model.errors import SetupError
 from sidecar.model.settings import Settings
+from sidecar.store.facts import LIMITS
+from sidecar.store.progress import Progress
 
 
 @click.command(cls=WithTargetArguments)
@@ -40,13 +43,13 @@ def attach(config: Path | None, dry_run: bool, once: bool, fail_on_bug: bool, **
     """Be the daemon of the campaign in OUT, in the foreground.
 
     ARGS are the target's arguments, with @@ for the input file. Without them, they are taken from
-    the campaign.
+    the campaign, as the builds are without -w.
     """
     if config:
         signal.signal(signal.SIGHUP, lambda *_: None)  # an early reload must not be the end
 
     def read() -> Settings:
-        settings = settings_from(flags, config)
+        settings = settings_from(flags if config else _with_stored_builds(flags), config)
         _check_out(settings, once=once)
         check_paths(settings, config)
         return settings
@@ -59,9 +62,19 @@ def attach(config: Path | None, dry_run: bool, once: bool, fail_on_bug: bool, **
         return 0
     logs.configure()
     with started(settings, plugins) as daemon:
-        daemon.serve(once=once, reread=read if config else None)
-    has_open_bug = print_summary(Campaign.at(settings.out))
-    return int(fail_on_bug and has_open_bug)
+        drained = daemon.serve(once=once, reread=read if config else None)
+    verdict = print_summary(Campaign.at(settings.out), drained=drained)
+    return 1 if fail_on_bug and verdict.has_open_bug else UNCHECKED * (once and verdict.has_gaps)
+
+
+def _with_stored_builds(flags: dict[str, Any]) -> dict[str, Any]:
+    """Takes the builds that the campaign had last, with their limits, if the flags name none."""
+    if flags["builds"] or not flags["out"] or not Campaign.at(flags["out"]).store.exists():
+        return flags
+    with opened(flags["out"]) as (database, _):
+        builds = tuple(each.path for each in Progress(database).builds().values() if each.active)
+        limits = database.fact(LIMITS)
+    return flags | {k: v for k, v in limits.items() if flags.get(k) is None} | {"builds": builds}
 
 
 def _check_out(settings: Settings, *, once: bool) -> None:

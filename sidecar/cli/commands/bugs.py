@@ -8,8 +8,10 @@ import click
 from sidecar.cli.fleet import print_fleet_bugs, require_one, viewing
 from sidecar.cli.options import PATH, fleet_view_options, json_option
 from sidecar.cli.store import opened
+from sidecar.cli.summary import print_gaps
 from sidecar.cli.terminal import console, print_json, print_line, shown
 from sidecar.cli.views import bug_table, by_urgency, print_bug
+from sidecar.daemon.status import gaps, read_status
 from sidecar.model.text import counted
 from sidecar.report.describe import bug_json, circumstances, shell_word
 from sidecar.store.catalog import Catalog
@@ -52,3 +54,5 @@ def bugs(
                 print("\nNot counted as bugs:")
             for stall in stalls:
                 print_line(f"  {stall.kind} on {stall.build}: {shown(stall.input)}")
+            status = read_status(database, own)
+            print_gaps(gaps(status, drained=status["running"]))

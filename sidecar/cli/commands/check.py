@@ -10,27 +10,30 @@ from typing import Any
 
 import click
 
-from sidecar.check.given import GivenInputs, check_inputs
+from sidecar.check.given import Outcome, check_inputs
 from sidecar.cli.options import PATH, WithTargetArguments, check_options, json_option, path_option
 from sidecar.cli.settings import settings_from
+from sidecar.cli.summary import UNCHECKED, print_gaps
 from sidecar.cli.terminal import console, print_json, print_line, say, spinner
 from sidecar.cli.views import bug_table, by_urgency, print_bug
 from sidecar.daemon import logs
 from sidecar.daemon.lock import CampaignLock
 from sidecar.execute.builds import inspect_builds
-from sidecar.intake.files import list_files, read_files, source_of
-from sidecar.launch.campaign import find_target
-from sidecar.model.build import Target
+from sidecar.intake.files import by_suffix, list_files, read_files, source_of
+from sidecar.launch.campaign import find_target, own_target
+from sidecar.model.build import Build, Style
 from sidecar.model.campaign import Campaign
 from sidecar.model.crash import Bug
+from sidecar.model.target import Target
 from sidecar.model.text import counted
 from sidecar.plugins import engine_for
 from sidecar.report.describe import bug_json, reproduce_command
 from sidecar.store.catalog import Catalog
 from sidecar.store.database import Database
 from sidecar.store.facts import Json
+from sidecar.store.progress import Progress
 
-_SOURCES_SHOWN = 3
+_SOURCES_SHOWN, _STALLS_SHOWN = 3, 20
 
 
 @click.command(cls=WithTargetArguments)
@@ -39,7 +42,7 @@ _SOURCES_SHOWN = 3
 @check_options
 @json_option
 def check(inputs: tuple[Path, ...], out: Path | None, as_json: bool, **flags: Any) -> int:
-    """Check files, folders or a recording once. Exits with 1 if there is a bug.
+    """Check files, folders or a recording once. Exits with 1 for a bug, or 4 for a gap.
 
     ARGS are the target's arguments, with @@ for the input file. Without @@, the input is standard
     input. A harness needs none.
@@ -53,10 +56,18 @@ def check(inputs: tuple[Path, ...], out: Path | None, as_json: bool, **flags: An
         stack.enter_context(contextlib.closing(CampaignLock(campaign)))
         stack.callback(shutil.rmtree, campaign.scratch, ignore_errors=True)
         database = stack.enter_context(contextlib.closing(Database(campaign.store, create=True)))
-        target = find_target(database, campaign, settings) or Target()
+        target = find_target(database, campaign, settings) or own_target(settings)
+        if not target.plain:  # then no fuzzer's surroundings are to be kept
+            had_daemon = any(each.version for each in Progress(database).builds().values())
+            own = own_target(settings)
+            target = replace(own, args=target.args) if had_daemon else own
+        unread: list[str] = []
+        groups = [
+            (each, read_files(same, unread.append)) for each, same in _named(target, builds, files)
+        ]
         with spinner("Checking") as tell:
             outcome = check_inputs(
-                *(database, settings, engine_for, builds, target, read_files(files, say)),
+                *(database, settings, engine_for, builds, groups),
                 on_progress=lambda done: tell(f"Checking: {done:,} done"),
             )
 
@@ -64,21 +75,40 @@ def check(inputs: tuple[Path, ...], out: Path | None, as_json: bool, **flags: An
         seen = [replace(bug, count=counts[bug.id]) for bug in catalog.bugs() if bug.id in counts]
         found = by_urgency(seen)
         paths = {source_of(file): file for file in files}
+        for message in (*outcome.warnings, *outcome.doubts, *unread):
+            say(message)
         if as_json:
             print_json([_as_json(catalog, bug, outcome, paths, kept=bool(out)) for bug in found])
         else:
             _print(catalog, found, outcome, paths)
-    return int(any(not bug.muted for bug in found))
+            gaps = ["a build is in doubt"] * bool(outcome.doubts)
+            print_gaps(gaps + [f"{counted(len(unread), 'input')} could not be read"] * bool(unread))
+    return 1 if any(not bug.muted for bug in found) else UNCHECKED * bool(outcome.doubts or unread)
 
 
-def _own_file(bug: Bug, outcome: GivenInputs, paths: dict[str, Path]) -> Path | None:
+def _named(
+    target: Target, builds: list[Build], files: list[Path]
+) -> list[tuple[Target, list[Path]]]:
+    """Gives each file its own extension, unless the fuzzer has one or no build would see it."""
+    sees_name = any(build.fitted_to(target).style is not Style.HARNESS for build in builds)
+    if (
+        not sees_name
+        or not target.names_its_file
+        or (target.plain and target.input_name != "input")
+    ):
+        return [(target, files)]
+    groups = by_suffix(files).items()
+    return [(replace(target, input_name=f"input{suffix}"), same) for suffix, same in groups]
+
+
+def _own_file(bug: Bug, outcome: Outcome, paths: dict[str, Path]) -> Path | None:
     """Returns the user's file that showed the bug first. An input from a recording has none."""
     path = paths.get(next(iter(outcome.sources[bug.id])))
     return path.absolute() if path else None
 
 
 def _as_json(
-    catalog: Catalog, bug: Bug, outcome: GivenInputs, paths: dict[str, Path], *, kept: bool
+    catalog: Catalog, bug: Bug, outcome: Outcome, paths: dict[str, Path], *, kept: bool
 ) -> Json:
     fields = bug_json(bug)
     fields["inputs"] = [str(paths.get(source, source)) for source in outcome.sources[bug.id]]
@@ -91,9 +121,7 @@ def _as_json(
     return fields
 
 
-def _print(
-    catalog: Catalog, found: list[Bug], outcome: GivenInputs, paths: dict[str, Path]
-) -> None:
+def _print(catalog: Catalog, found: list[Bug], outcome: Outcome, paths: dict[str, Path]) -> None:
     for bug in (bug for bug in found if not bug.muted):
         sources = list(outcome.sources[bug.id])
         more = ", and others" if len(sources) > _SOURCES_SHOWN else ""
@@ -103,6 +131,8 @@ def _print(
         print_bug(catalog, bug, lines)
     if found:
         console().print(bug_table(found), "", sep="")
-    for kind, build, source in outcome.stalls[:20]:
+    for kind, build, source in outcome.stalls[:_STALLS_SHOWN]:
         print_line(f"Not counted as a bug: {kind} on {build}: {source}")
+    if len(outcome.stalls) > _STALLS_SHOWN:
+        print(f"and {len(outcome.stalls) - _STALLS_SHOWN:,} more of those")
     print(f"{counted(outcome.inputs, 'input')} checked, {counted(len(found), 'bug')}.")

@@ -68,7 +68,7 @@ def demo(out: Path) -> int:
         _fuzz(launch.words, environment, campaign, folder / "afl-fuzz.log")
         wait_for_owed(client, 5)
         client.leave()
-    print_summary(campaign)
+    print_summary(campaign, drained=True)
     return 0
 
 

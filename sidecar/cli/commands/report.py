@@ -38,7 +38,7 @@ def report(out: Path, ids: tuple[str, ...], form: str | None, file: Path | None)
     """Write all bugs, or those given, as one HTML page, as Markdown or as SARIF 2.1.0."""
     if file and file.is_dir():
         raise SetupError(f"{file} is a folder. Give -o the name of a file.")
-    if named := next((given for given in ids if Path(given).suffix in _BY_SUFFIX), None):
+    if named := next((given for given in ids if Path(given).suffix.lower() in _BY_SUFFIX), None):
         raise SetupError(f"{named} is no id. To write that file, give: -o {named}")
     form = form or _BY_SUFFIX.get(file.suffix.lower() if file else "", "markdown")
     with opened(out) as (database, campaign), database.transaction(writing=False):

@@ -12,15 +12,18 @@ from sidecar.check.replay import choose, replaying
 from sidecar.cli.options import PATH, limit_options, path_option
 from sidecar.cli.settings import replay_settings
 from sidecar.cli.store import opened
+from sidecar.cli.summary import UNCHECKED
 from sidecar.cli.terminal import print_bold, print_line, shown
+from sidecar.execute.scratch import make_places
 from sidecar.model.build import Build
 from sidecar.model.crash import Evidence
 from sidecar.model.errors import SetupError
+from sidecar.model.target import Target
 from sidecar.model.text import counted, printable_lines
-from sidecar.oracles import ORACLES
+from sidecar.oracles import oracle_named
 from sidecar.oracles.base import LEAK
 from sidecar.plugins import engine_for
-from sidecar.report.describe import arguments_line
+from sidecar.report.describe import arguments_line, shell_line, variables_of
 from sidecar.store.catalog import Catalog
 from sidecar.store.facts import LIMITS
 
@@ -34,7 +37,7 @@ _FLAKY_TRIES = 10
 @click.option("--gdb", is_flag=True, help="Run it in gdb, and stop at the fault.")
 @limit_options
 def repro(out: Path, bug_id: str, given: Path | None, gdb: bool, **flags: Any) -> int:
-    """Run a bug's input again. Exits with 1 if it shows a bug, and with 0 if not."""
+    """Run a bug's input again. Exits with 1 if it shows a bug, with 4 if that cannot be told."""
     with opened(out) as (database, campaign):
         catalog = Catalog(database, campaign)
         bug = catalog.bug(bug_id)
@@ -50,6 +53,7 @@ def repro(out: Path, bug_id: str, given: Path | None, gdb: bool, **flags: Any) -
                 faults = replayer.show(contents.input, after=history)
                 if ours := [each for each in faults if each.bug == bug.id]:
                     break
+            doubt = None if ours or replayer.last_stall else replayer.doubt(contents.input)
         muted = {each.id for each in catalog.bugs() if each.muted}
     others = [each for each in faults if each.bug != bug.id and each.bug not in muted]
     if replayer.last_stall and not (ours or others):
@@ -67,7 +71,9 @@ def repro(out: Path, bug_id: str, given: Path | None, gdb: bool, **flags: Any) -
         place = f" in {name}" if (name := other.fault.signature.function) else ""
         which = f"bug {other.bug}" if other.bug else "a bug that is new"
         print_line(f"The input also shows {which}: {other.fault.report.kind}{place}.")
-    return int(bool(ours or others))
+    if doubt:
+        print_line(f"That proves no fix: {doubt}")
+    return 1 if ours or others else UNCHECKED * bool(doubt)
 
 
 def _debug(build: Build, evidence: Evidence) -> NoReturn:
@@ -83,13 +89,19 @@ def _debug(build: Build, evidence: Evidence) -> NoReturn:
     for variable in evidence.options:
         environment[variable] += f":{stopping}"
     commands = ["set breakpoint pending on"]
-    if function := ORACLES[evidence.sanitizer].breakpoint:
+    if function := oracle_named(evidence.sanitizer).breakpoint:
         commands.append(f"break {function}")
+    target = evidence.target or Target(input_name=evidence.input_file or Target.input_name)
+    stated = {k: v for k, v in variables_of(evidence).items() if k not in evidence.options}
+    if stated:  # for the program alone: neither gdb nor its shell is to load a preload
+        words = (f"{name}={value}" for name, value in stated.items())
+        commands.append(f"set exec-wrapper {shell_line(['env', *words])}")
     if evidence.input_file:  # the target opens it by itself, in its working directory
-        copy = Path(tempfile.mkdtemp(prefix="sidecar-"), evidence.input_file)
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(evidence.input, copy)
-        commands.append(f"set cwd {str(copy).removesuffix(evidence.input_file)}")
+        places = make_places(Path(tempfile.mkdtemp(prefix="sidecar-")), target)
+        shutil.copy(evidence.input, places.input)
+        commands.append(f"set cwd {places.directory}")
+    elif target.directory and os.path.isdir(target.directory):
+        commands.append(f"set cwd {target.directory}")
     commands += (f"run {arguments_line(evidence)}", "backtrace")
-    words = [word for command in commands for word in ("-ex", command)]
-    os.execvpe("gdb", ["gdb", "-q", *words, str(build.path)], environment)
+    flags = [word for command in commands for word in ("-ex", command)]
+    os.execvpe("gdb", ["gdb", "-q", *flags, str(build.path)], environment)

@@ -9,11 +9,12 @@ from typing import Any
 
 import click
 
+from sidecar.cli.alarms import Alarms
 from sidecar.cli.client import Client, wait_for_owed
 from sidecar.cli.foreground import run_in_foreground
 from sidecar.cli.options import daemon_options, path_option
 from sidecar.cli.settings import settings_from
-from sidecar.cli.summary import print_summary
+from sidecar.cli.summary import UNCHECKED, Verdict, print_summary
 from sidecar.cli.terminal import say
 from sidecar.directed.targets import check_directed
 from sidecar.intake.rings import SHM_FOLDER
@@ -57,42 +58,52 @@ def run(
         environment = fuzzer_environment(launch, os.environ, client.welcome["dial"])
         if settings.trace:  # in minutes; afl-fuzz would look for its finds once in twenty
             environment.setdefault("AFL_SYNC_TIME", "1")
-        watchdog = _Watchdog(client, campaign)
+        alarms = Alarms(campaign, launch.if_unseen, client.welcome["warnings"])
+        watchdog = _Watchdog(client, campaign, alarms)
         ended = run_in_foreground(launch.words, environment, watchdog.poll)
 
         # From here on, no trouble of ours changes the fuzzer's exit status.
-        has_open_bug = False
+        verdict, drained = Verdict(), False
         try:
             watchdog.wait()
             if campaign.home.is_dir():
-                wait_for_owed(client, 0 if ended.told_to_quit else drain)
+                drained = wait_for_owed(client, 0 if ended.told_to_quit else drain)
             else:  # OUT was removed, and no daemon will come for the rings
                 for ring in Path(SHM_FOLDER).glob(f"{campaign.ring_prefix}*"):
                     ring.unlink(missing_ok=True)
             client.leave()
-            has_open_bug = print_summary(campaign)
+            alarms.poll(ended_well=not ended.status)
+            verdict = print_summary(campaign, drained=drained)
         except (SetupError, OSError) as error:
             with contextlib.suppress(OSError):
                 say(str(error))
         except KeyboardInterrupt:
             pass
-    return 1 if fail_on_bug and has_open_bug else ended.status
+    if fail_on_bug and verdict.has_open_bug:
+        return 1
+    return ended.status or UNCHECKED * (fail_on_bug and verdict.has_gaps)
 
 
 class _Watchdog:
-    """Replaces a daemon that died. One that belongs to somebody else is left to them."""
+    """Raises alarms, and replaces a daemon that died, unless that belongs to somebody else."""
 
-    def __init__(self, client: Client, campaign: Campaign) -> None:
+    def __init__(self, client: Client, campaign: Campaign, alarms: Alarms) -> None:
+        self._alarms = alarms
         self._client = client
         self._campaign = campaign
         self._thread = threading.Thread()
         self._due = 0.0
 
     def poll(self) -> None:
-        if self._thread.is_alive() or self._client.is_connected or time.monotonic() < self._due:
+        if self._thread.is_alive():
+            return
+        has_lost_it = not self._client.is_connected and time.monotonic() >= self._due
+        if not has_lost_it and not self._alarms.is_due:
             return
         # In a thread, since signals for the fuzzer must not wait for a daemon's start-up.
-        self._thread = threading.Thread(target=self._rejoin, daemon=True)
+        self._thread = threading.Thread(
+            target=self._rejoin if has_lost_it else self._alarms.poll, daemon=True
+        )
         self._thread.start()
 
     def _rejoin(self) -> None:

@@ -1,0 +1,58 @@
+"""Runs a bug's input on a changed build, in the surroundings that showed the bug."""
+
+import contextlib
+import os
+from dataclasses import replace
+
+from sidecar.check.checker import Checker
+from sidecar.check.proof import why_not_fixed
+from sidecar.execute.environment import is_secret, telling
+from sidecar.execute.executor import Workspace
+from sidecar.model.crash import Evidence
+from sidecar.model.job import Replay, Replayed
+from sidecar.model.target import LIBRARY_PATH, Target
+from sidecar.model.work import Input
+from sidecar.oracles.base import LEAK
+
+
+def surroundings_of(evidence: Evidence, campaign: Target) -> Target:
+    """Returns those of a bug. Where the libraries lie, and a folder that is gone, are today's."""
+    target = evidence.target or replace(campaign, args=evidence.command[1:])
+    paths = (
+        each.get(LIBRARY_PATH) for each in (campaign.stated, campaign.environment, target.stated)
+    )
+    stated = dict(target.stated)
+    if path := ":".join(filter(None, paths)):
+        stated[LIBRARY_PATH] = path
+    is_there = target.directory and os.path.isdir(target.directory)
+    directory = target.directory if is_there else campaign.directory
+    environment = campaign.environment
+    return replace(target, stated=stated, environment=environment, directory=directory)
+
+
+def doubt_of_fix(
+    checker: Checker, evidence: Evidence, data: bytes, workspace: Workspace
+) -> str | None:
+    """Says why it proves nothing that `checker` does not show a bug, if there is a reason."""
+    return why_not_fixed(checker.subject, checker.version.outline, evidence, data, workspace)
+
+
+def replay_evidence(checker: Checker, replay: Replay, workspace: Workspace) -> Replayed:
+    evidence, recipe = replay.evidence, checker.recipe
+    target = surroundings_of(evidence, recipe.target)
+    if evidence.target:  # a variable that was not set then must not hide the bug now
+        present = telling(recipe.variables, checker.version.all_files)
+        new = {k for k, v in present.items() if k not in target.stated and not is_secret(k, v)}
+        environment = {k: v for k, v in target.environment.items() if k not in new}
+        target = replace(target, environment=environment, unset=tuple(new - {LIBRARY_PATH}))
+    settings = recipe.settings.model_copy(update={"leaks": "queue"})
+    then = Checker(
+        checker.build, target, settings, checker.engines, checker.symbols, checker.version.plugins
+    )
+    with contextlib.closing(then.engine.open(workspace)) as executor:
+        replayed = then.replay(Input(replay.input, "replay"), executor)
+    doubt = replayed.doubt if evidence.kind == LEAK else None
+    if not (doubt or replayed.stall or evidence.fixed or evidence.flaky):
+        doubt = doubt_of_fix(then, evidence, replay.input, workspace)
+    identity = replace(then.identity, version=checker.identity.version)
+    return replace(replayed, doubt=doubt, identity=identity)
