@@ -22,7 +22,7 @@ bool sc_in_child(void) { return own_pid != 0; }
 
 static bool report_leaks(void) {
   bool leaked = sc_runtime_report_leaks();
-  if (leaked) sc_report_libraries(false);
+  if (leaked) sc_print_libraries(false);
   return leaked;
 }
 
@@ -30,16 +30,16 @@ static bool report_leaks(void) {
 static void leave(int status, void *unused) {
   (void)unused;
   if (getpid() != own_pid) sc_exit(status);
-  if (sc_shim.request.observe) sc_report_libraries(true);
+  if (sc_shim.request.observe) sc_print_libraries(true);
   bool in_harness = sc_shim.setup.exit_is_crash && sc_shim.shared->stage == SC_CALLED;
   if (in_harness || (status & 0xff) == sc_shim.setup.crash_status) {
     if (in_harness) sc_shim.shared->stage = SC_CALLED_EXIT;
     sc_runtime_pause_checks();
     sc_collect_own_log();
-    sc_report("The program exits with status %d.\n", status & 0xff);  // triage knows these words
-    sc_report_stack(0);
+    sc_print("The program exits with status %d.\n", status & 0xff);  // triage knows these words
+    sc_print_stack(0);
   } else if (sc_shim.request.leaks && sc_shim.setup.leaks_at_exit) {
-    sc_report_libraries(false);
+    sc_print_libraries(false);
     return;  // to the runtime's handler, which was registered before ours
   } else if (sc_shim.request.leaks) {
     report_leaks();
@@ -87,7 +87,7 @@ void sc_next_input(void) {
     sc_shim.setup.exit_is_crash = false;
     exit(0);
   }
-  if (sc_shim.request.observe) sc_report_libraries(true);
+  if (sc_shim.request.observe) sc_print_libraries(true);
   sc_forget_fault();
   static uint32_t finished;
   uint32_t input = sc_shim.first_input + finished++;

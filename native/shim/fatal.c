@@ -63,8 +63,8 @@ static bool rewind_bad_call(const siginfo_t *info, mcontext_t *machine) {
 }
 
 // Triage knows the words of these two notes.
-static void note_bad_call(void) { sc_report("A call went to an address that holds no code.\n"); }
-static void note_own_handler(void) { sc_report("The program's own handler takes the signal.\n"); }
+static void note_bad_call(void) { sc_print("A call went to an address that holds no code.\n"); }
+static void note_own_handler(void) { sc_print("The program's own handler takes the signal.\n"); }
 
 static void report(int signal, const siginfo_t *info, mcontext_t *machine, bool has_handler) {
   __auto_type faulting_pc = machine->SC_PC;
@@ -73,11 +73,11 @@ static void report(int signal, const siginfo_t *info, mcontext_t *machine, bool 
   uintptr_t pc = (uintptr_t)machine->SC_PC, address = (uintptr_t)info->si_addr;
   bool near_stack = address + 4096 - (uintptr_t)machine->SC_SP < 65536;
   const char *kind = signal == SIGSEGV && near_stack ? "stack-overflow" : sigabbrev_np(signal);
-  sc_report("==%d==ERROR: Signal: %s on unknown address 0x%012lx (pc 0x%lx)\n", getpid(), kind,
-            address, pc);
+  sc_print("==%d==ERROR: Signal: %s on unknown address 0x%012lx (pc 0x%lx)\n", getpid(), kind,
+           address, pc);
   if (has_handler) note_own_handler();
-  sc_report_stack(pc);
-  sc_report("\nSUMMARY: Signal: %s\n", kind);
+  sc_print_stack(pc);
+  sc_print("\nSUMMARY: Signal: %s\n", kind);
   machine->SC_PC = faulting_pc, machine->SC_SP = faulting_sp;
 }
 

@@ -70,11 +70,11 @@ SC_EXPORT int dlclose(void *handle) {
 
 static void report(const struct library *libraries, size_t count) {
   for (const struct library *each = libraries; each < libraries + count; each++) {
-    sc_report("sidecar: library %lx %lx %lx %s\n", each->start, each->end, each->bias, each->path);
+    sc_print("sidecar: library %lx %lx %lx %s\n", each->start, each->end, each->bias, each->path);
   }
 }
 
-void sc_report_libraries(bool all) {
+void sc_print_libraries(bool all) {
   sc_runtime_pause_checks();
   report(closed, sc_min(closed_count, MAX_CLOSED));
   if (all) {

@@ -6,4 +6,4 @@
 
 // Writes a line to REPORTS for each closed library, and with `all` for each loaded one too:
 //   sidecar: library START END BIAS PATH
-void sc_report_libraries(bool all);
+void sc_print_libraries(bool all);

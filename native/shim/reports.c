@@ -14,7 +14,7 @@
 
 #define MAX_FRAMES 250
 
-void sc_report(const char *format, ...) {
+void sc_print(const char *format, ...) {
   char line[PATH_MAX + 128];
   va_list arguments;
   va_start(arguments, format);
@@ -29,18 +29,18 @@ static void report_frame(int number, uintptr_t address) {
   Dl_info info;
   struct link_map *module;
   if (dladdr1((void *)address, &info, (void **)&module, RTLD_DL_LINKMAP)) {
-    sc_report("    #%d 0x%lx  (%s+0x%lx)\n", number, address,
-              *module->l_name ? module->l_name : executable, address - module->l_addr);
+    sc_print("    #%d 0x%lx  (%s+0x%lx)\n", number, address,
+             *module->l_name ? module->l_name : executable, address - module->l_addr);
   } else {
-    sc_report("    #%d 0x%lx  (<unknown module>)\n", number, address);
+    sc_print("    #%d 0x%lx  (<unknown module>)\n", number, address);
   }
 }
 
-void sc_report_stack(uintptr_t pc) {
+void sc_print_stack(uintptr_t pc) {
   void *frames[MAX_FRAMES];
   int count = backtrace(frames, MAX_FRAMES), top = 0;
   while (pc && top < count && (uintptr_t)frames[top] != pc) top++;
-  report_frame(0, pc ? pc : (uintptr_t)sc_report_stack);
+  report_frame(0, pc ? pc : (uintptr_t)sc_print_stack);
   for (int i = top + 1; i < count; i++) report_frame(i - top, (uintptr_t)frames[i] - 1);
 }
 

@@ -3,10 +3,10 @@
 
 #include "common/base.h"
 
-__attribute__((format(printf, 1, 2))) void sc_report(const char *format, ...);
+__attribute__((format(printf, 1, 2))) void sc_print(const char *format, ...);
 
 // Writes the caller's stack in the runtimes' form: from the frame at `pc`, or whole if that is 0.
-void sc_report_stack(uintptr_t pc);
+void sc_print_stack(uintptr_t pc);
 void sc_load_unwinder(void);  // before a signal handler may need it
 
 uint32_t sc_report_position(void);

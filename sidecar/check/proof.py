@@ -48,10 +48,12 @@ def prove(
 ) -> Proven:
     """Raises BuildError if the build does not start."""
     samples = [data for data in dict.fromkeys(inputs) if 0 < len(data) <= MAX_BYTES][:SAMPLES]
+    if not samples and build.recipe.build.style is Style.HARNESS:  # which is handed its input
+        return Proven()
     with contextlib.closing(Observer(build.recipe, workspace)) as observer:
         seen = {data: observer.observe(data) for data in samples}
         # A program may go by a file's size without reading it.
-        for data in reversed(PROBES[1:]):
+        for data in PROBES[1:]:
             if not any(run.has_read and run.has_finished for run in seen.values()):
                 seen[data] = observer.observe(data)
         finished = {data: run for data, run in seen.items() if run.has_finished}

@@ -101,7 +101,7 @@ class Version:
                 f"{build.name} reads its input from AFL++'s 1 MiB buffer, where a read past "
                 "the end goes unseen. Copy the input into a malloc of its exact size."
             )
-        if build.fortified and build.needs_instrumented_libraries:
+        if build.fortified:
             yield f"{build.name}: {FORTIFIED}"
         for library in self._own:
             if library.is_for_fuzzing and not library.sanitizers and not build.traps:

@@ -27,7 +27,7 @@ def print_gaps(found: Sequence[str]) -> None:
 
 
 def print_summary(campaign: Campaign, *, drained: bool) -> Verdict:
-    """Prints the campaign's totals, bugs and backlog, and last what has gone unchecked."""
+    """Prints the campaign's totals and bugs, what has gone unchecked, and its backlog."""
     status, bugs = status_and_bugs(campaign.out)
     bugs, screen, out = by_urgency(bugs), console(), shown(campaign.out)
     for line in ("", funnel(status), *warnings(status)):
@@ -37,12 +37,12 @@ def print_summary(campaign: Campaign, *, drained: bool) -> Verdict:
         if len(bugs) > _BUGS_SHOWN:
             print(f"and {len(bugs) - _BUGS_SHOWN} more: {shell_line(['sidecar', 'bugs', out])}")
         print(f"\nFor one in full: {shell_line(['sidecar', 'bugs', out, bugs[0].id])}")
+    if found := gaps(status, drained=drained):
+        print()
+        print_gaps(found)
     if status["backlog"]:
         print(f"\nStill owed a check: {counted(status['backlog'], 'input')}.", end=" ")
         builds = (word for build in status["builds"] for word in ("-w", build["path"]))
         finish = shell_line(["sidecar", "attach", out, *builds, "--once"])
         print("The daemon goes on with them." if status["running"] else f"To finish:\n  {finish}")
-    if found := gaps(status, drained=drained):
-        print()
-        print_gaps(found)
     return Verdict(bool(status["bugs_by_state"]["open"]), bool(found))

@@ -31,8 +31,7 @@ from sidecar.store.owed import OwedLog
 from sidecar.store.progress import Progress
 from sidecar.store.suspects import Suspects
 
-_RETRY_SECONDS = 60
-_FIRST_PAUSE_SECONDS = 2  # before a proof or a symbolizer is tried again
+_FIRST_PAUSE_SECONDS, _RETRY_SECONDS = 1, 60  # before a build is tried again, and at most
 
 log = structlog.get_logger()
 
@@ -57,7 +56,7 @@ class Builds:
         self._target_is_final = False
         self._stored: Target | None = None  # the last that was applied whole, with its secrets
         self._retry_at: dict[str, float] = {}  # for a build that is broken or in doubt
-        self._pauses: dict[str, float] = {}
+        self._pauses: dict[tuple[str, str], float] = {}
         self._stamps: dict[str, object] = {}  # at the last look
 
     def start(self, builds: Sequence[Build], target: Target | None) -> None:
@@ -172,16 +171,20 @@ class Builds:
         elif proven.doubt and proven.doubt != record.doubt:
             log.warning(f"build {name} is in doubt: {proven.doubt}")
         if proven.doubt or not had_samples:
-            self._try_again_later(name, _RETRY_SECONDS)
+            self._try_again_later(name, "proof")
 
-    def _try_again_later(self, name: str, longest: float) -> None:
+    def _try_again_later(self, name: str, cause: str, longest: float = _RETRY_SECONDS) -> None:
+        """Each time for one cause, the pause is twice as long."""
         if name not in self._retry_at:
-            pause = min(self._pauses.get(name, _FIRST_PAUSE_SECONDS), longest)
-            self._retry_at[name], self._pauses[name] = time.monotonic() + pause, 2 * pause
+            pause = min(self._pauses.get((name, cause), _FIRST_PAUSE_SECONDS), longest)
+            self._retry_at[name], self._pauses[name, cause] = time.monotonic() + pause, 2 * pause
 
-    def set_broken(self, state: BuildState, why: str, seconds: float = _RETRY_SECONDS) -> None:
-        state.broken, self._retry_at[state.build.name] = True, time.monotonic() + seconds
-        self._scheduler.router.drop(state.build.name)
+    def set_broken(self, state: BuildState, why: str, *, until_rebuilt: bool = False) -> None:
+        name, state.broken = state.build.name, True
+        if until_rebuilt:
+            self._retry_at[name] = math.inf
+        self._try_again_later(name, "start")
+        self._scheduler.router.drop(name)
         self._suspend(state, why)
 
     def _suspend(self, state: BuildState, why: str) -> None:
@@ -194,7 +197,7 @@ class Builds:
         """Suspends a build that fails on every input, and resumes one that no longer does."""
         build, record = state.build, state.record
         if self.checkers[build.name].symbols.failed and find_symbolizer():
-            self._try_again_later(build.name, 3600)  # a new checker gives those bugs their names
+            self._try_again_later(build.name, "symbolizer", 3600)  # to give those bugs their names
         if state.reads_nothing:
             return
         if record.has_run_clean and record.suspended and not state.broken:
@@ -223,7 +226,7 @@ class Builds:
                         )
                 except BuildError as error:
                     state.build = replace(old, stamp=stamp)
-                    self.set_broken(state, str(error), math.inf)
+                    self.set_broken(state, str(error), until_rebuilt=True)
                 else:
                     self._equip(state, replace(build, name=name))
             elif is_replaced or not checker or self._retry_at.get(name) == math.inf:

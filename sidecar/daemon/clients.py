@@ -15,6 +15,7 @@ from sidecar.daemon.work import Work
 from sidecar.intake.intake import Intake
 from sidecar.model.campaign import Campaign
 from sidecar.model.target import Target
+from sidecar.model.work import Input
 from sidecar.report.tree import OutputTree
 
 _FIRST_CLIENT_SECONDS = 30
@@ -73,7 +74,9 @@ class Clients:
             flags = " ".join(f"-w {path}" for path in ours)
             return {"error": f"{who} has other builds: {flags}. Give the same, or stop it first."}
         peer.joined, self._client_due = True, 0
-        self._builds.adopt(Target.from_json(request.get("target")))
+        if libfuzzer := Target.from_json(request.get("target")):
+            self._builds.adopt(libfuzzer)
+            self._intake.owed.append_saved([Input(b"", "libfuzzer")])  # it runs that first
         self._intake.follow(list(map(Path, request["corpus"])), request["artifact_prefix"])
         self._tree.artifact_prefixes.update(filter(None, [request["artifact_prefix"]]))
         suspended = [state.record.suspended for state in self._builds.states.values()]

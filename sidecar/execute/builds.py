@@ -1,5 +1,6 @@
 """Tells from a binary what kind of build it is, and refuses what cannot be one."""
 
+import bisect
 import functools
 import os
 import re
@@ -109,11 +110,28 @@ def inspect_binary(given: Path, *, reuse: bool = True, flag: str = "-w") -> Buil
         shared_input=driver is Driver.OWN and shares,
         libraries=elf.libraries,
         run_path=tuple(re.sub(r"\$\{?ORIGIN\}?", lambda _: origin, each) for each in elf.run_path),
-        fortified=any(not at and _FORTIFIED.fullmatch(name) for name, at in symbols.items()),
+        fortified=any(each.needs_instrumented_libraries for each in oracles)
+        and _is_fortified(elf, driver),
         runs_driver=runs_driver,
         runtime=min((mark[1] for mark in map(_RUNTIME.fullmatch, symbols) if mark), default=None),
     )
     return replace(build, name=build.kind)
+
+
+def _is_fortified(elf: Elf, driver: Driver) -> bool:
+    """Tells whether the program calls a checked copy. libFuzzer's own calls do no harm."""
+    imports = {name for name, at in elf.symbols.items() if not at and _FORTIFIED.fullmatch(name)}
+    if not imports or driver is not Driver.LIBFUZZER:
+        return bool(imports)
+    functions = elf.functions
+    stubs = {each.address for each in functions if each.name in imports}
+    sites = (site for site, callee in elf.calls() if callee in stubs)
+    callers = (
+        functions[bisect.bisect(functions, site, key=lambda f: f.address) - 1] for site in sites
+    )
+    return any(
+        "fuzzer" not in each.name.lower() or each.name.startswith("LLVM") for each in callers
+    )
 
 
 @functools.lru_cache(maxsize=64)

@@ -1,5 +1,6 @@
 """Runs inputs in forked children of a build: one for each input, or many in a harness or a loop."""
 
+import base64
 import ctypes
 import itertools
 import mmap
@@ -28,7 +29,7 @@ from sidecar.model.work import (
 )
 
 # Made-up inputs, unlike enough that no one fault of the target's is likely to take them all.
-PROBES = (b"\n", b"0 sidecar probe\n" * 4, random.Random(0).randbytes(4096))
+PROBES = (b"\n", b"0 sidecar probe\n" * 4, base64.b85encode(random.Random(0).randbytes(4096)))
 
 _ALONE_TIME_FACTOR = 2
 _DETAILED_TIME_FACTOR = 10  # the slow unwinder runs at every allocation

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from sidecar.check.checker import Checker
-from sidecar.check.proof import SAMPLES
 from sidecar.execute.builds import inspect_builds
 from sidecar.execute.executor import Engines
 from sidecar.fleet.messages import Batch, Outcome
@@ -67,9 +66,7 @@ class RemoteChecker:
             job = self._waiting[0]
             if job.build not in self._doubts:
                 is_proving = any(isinstance(each.tag, Proof) for each in running)
-                return (
-                    None if is_proving else replace(job, tag=Proof(), inputs=job.inputs[:SAMPLES])
-                )
+                return None if is_proving else replace(job, tag=Proof(), inputs=())
             self._waiting.popleft()
             if not (doubt := self._doubts[job.build]):
                 return job

@@ -17,7 +17,7 @@ from sidecar.launch.campaign import stored_target
 from sidecar.launch.instances import instances
 from sidecar.model.campaign import Campaign
 from sidecar.model.text import printable
-from sidecar.model.work import Input, Lane
+from sidecar.model.work import Lane
 from sidecar.schedule.scheduler import Scheduler
 from sidecar.schedule.selection import refused_lanes, select
 from sidecar.store import facts
@@ -74,7 +74,7 @@ class Intake:
         database.set_fact(facts.OPEN_SINCE_BOOT, boot)
 
     def follow(self, corpora: Sequence[Path], artifact_prefix: str | None) -> None:
-        """Adds libFuzzer's folders for good, and the empty input that it runs first."""
+        """Adds libFuzzer's folders, also for later daemons."""
         if not corpora and not artifact_prefix:
             return
         follower = self.follower
@@ -83,9 +83,7 @@ class Intake:
             "corpora": sorted(map(str, follower.corpora)),
             "artifact_prefixes": sorted(follower.artifact_prefixes),
         }
-        with self._database.transaction():
-            self._database.set_fact(facts.FOLLOWED, followed)
-            self.owed.append_saved([Input(b"", "libfuzzer")])
+        self._database.set_fact(facts.FOLLOWED, followed)
 
     def forget(self) -> None:
         """Makes every pattern new again."""

@@ -49,7 +49,7 @@ class Build:
     shared_input: bool = False  # its own main reads through __AFL_FUZZ_TESTCASE_BUF
     libraries: tuple[str, ...] = ()
     run_path: tuple[str, ...] = ()  # the folders in which it looks for them
-    fortified: bool = False  # it calls libc's checked copies, past the sanitizers' interceptors
+    fortified: bool = False  # it calls libc's checked copies, which its sanitizer cannot follow
     runs_driver: bool = False  # its own main calls LLVMFuzzerRunDriver
     runtime: str | None = None  # one of ours, which sidecar-cc linked in
 

@@ -123,8 +123,8 @@ class Scheduler:
             replay = next((each for each in state.due_replays if each not in started), None)
             return Job(replay, name, [Input(replay.input, "replay")], True) if replay else None
         # The first two are seeds, and the last has come furthest.
-        ids = next((ids for ids in self._held.values() if ids), range(0))
-        if Proof() in started or not (ids or state.replays or state.spare):
+        ids, has_work = self._held[Lane.SAVED], any(self._held.values()) or state.replays
+        if Proof() in started or not (has_work or state.spare):
             return None
         numbers = dict.fromkeys((*ids[:2], *ids[-1:], *ids[2:3]))
         samples = [self._log.read(range(n, n + 1), FULL_BATCH_BYTES)[0] for n in numbers]

@@ -2,19 +2,20 @@
 
 import contextlib
 import select
+import threading
 from dataclasses import replace
 
 import pytest
 from support.fakes import FakeEngine, FakeSymbols, fake_build
 
 from sidecar.check.checker import Checker
-from sidecar.check.given import GivenInputs
+from sidecar.check.given import GivenInputs, Outcome
 from sidecar.check.loop import CheckLoop
 from sidecar.check.results import ResultWriter
 from sidecar.model.build import BuildRecord
 from sidecar.model.campaign import Campaign
 from sidecar.model.errors import BuildChanged, BuildError
-from sidecar.model.job import Given, Job, Owed, Replay
+from sidecar.model.job import Given, Job, Owed, Proven, Replay
 from sidecar.model.settings import Settings
 from sidecar.model.target import Target
 from sidecar.model.work import Input
@@ -75,7 +76,7 @@ class Site:
 
     def check(self, *contents):
         builds = [checker.build for checker in self.checkers.values()]
-        return self.run(GivenInputs(inputs_of(*contents), builds, jobs=1))
+        return self.run(GivenInputs(inputs_of(*contents), builds, 1, Outcome())).outcome
 
     def bugs(self):
         self.writer.tree.write_bugs()
@@ -90,7 +91,9 @@ def await_result(loop):
 
 
 @pytest.fixture
-def site(tmp_path):
+def site(tmp_path, monkeypatch):
+    """A proof observes real processes, so here every build passes."""
+    monkeypatch.setattr("sidecar.check.proof.prove", lambda *_: Proven(has_finished=True))
     site = Site(tmp_path)
     with contextlib.closing(site.database):
         yield site
@@ -199,7 +202,7 @@ def test_a_replay_on_a_rebuild_marks_only_what_is_gone_as_fixed(site):
     site.add(ASAN)
     site.check(b"1", b"2")
     site.add(replace(ASAN, fingerprint="rebuilt"), blind_to=b"1")
-    due = site.writer.bugs.replays_due(site.checkers["asan"].identity)
+    due = site.writer.tree.catalog.replays_due(site.checkers["asan"].identity)
     assert all(isinstance(each, Replay) for each in due)
     site.run(Jobs(*(Job(each, "asan", inputs_of(each.input), True) for each in due)))
     assert {name: bug.state for name, bug in site.bugs().items()} == {"f1": "fixed", "f2": "open"}
@@ -244,3 +247,31 @@ def test_what_those_other_inputs_show_is_not_blamed_on_the_one_that_came_after(s
     site.run(Jobs(on_light(b"u", b"H"), Job(Given(), "asan", [Input(b"u", "its own")], False)))
     bug = site.bugs()["f22"]
     assert (bug.count, bug.found_by) == (1, "its own")
+
+
+def test_of_two_threads_that_meet_a_new_fault_at_once_the_evidence_is_one_inputs(site):
+    engine, both = site.add(ASAN), threading.Barrier(2, timeout=60)
+    run_alone = engine.run_alone
+    engine.run_alone = lambda data, **how: (both.wait(), run_alone(data, **how))[1]
+    jobs = [Job(Given(), "asan", inputs_of(data), False) for data in (b"1 longer", b"1")]
+    source = Jobs()
+    source.next_job = lambda _: jobs.pop() if jobs else None
+    site.run(source)
+    bug = site.bugs()["f1"]
+    assert (bug.count, bug.state, bug.smallest_input.read_bytes()) == (2, "open", b"1")
+    assert bug.lead.input.read_bytes() == bug.input.read_bytes() == bug.lead.crash_file.read_bytes()
+
+
+def test_a_change_to_a_bug_while_its_files_are_written_is_written_next(site):
+    site.add(ASAN)
+    site.check(b"1 long")
+    ((bug, changes),) = site.writer.tree.catalog.unwritten()
+    site.writer.bugs.offer_smallest(bug.id, b"1")  # as `minimize` does, in another process
+    site.writer.tree.catalog.mark_written(bug, changes)
+    assert site.bugs()["f1"].smallest_input.read_bytes() == b"1"
+
+
+def test_hangs_among_given_inputs_go_last(site):
+    engine = site.add(ASAN, per_slice=2)
+    outcome = site.check(b"T", b"S", b"a", b"1")
+    assert engine.alone == [b"1", b"T", b"S"] and outcome.checks == 4

@@ -78,7 +78,7 @@ def test_inputs_past_the_size_limits_are_counted(shell, campaign, asan):
     campaign.save(".")
     with (shell.out / "default" / "queue" / "id:huge").open("wb") as file:
         file.truncate((64 << 20) + 1)
-    campaign.finish(asan)
+    campaign.finish(asan, status=4)
     status = shell.status()
     assert status["oversize"] == 2 and "size limits" in "".join(status["warnings"])
     assert campaign.functions() == ["bug_a"]
@@ -128,8 +128,7 @@ def test_the_totals_of_ended_fuzzers_take_bounded_room(tmp_path):
 
 def test_a_build_that_could_not_start_for_a_while_takes_up_its_work(shell, campaign, asan):
     marker = shell.folder / "witness.broken"
-    daemon = attach_with(campaign, "sidecar.daemon.builds._RETRY_SECONDS = 0", asan)
-    wait_for(lambda: "daemon started" in daemon.output)
+    campaign.attach(asan)
     marker.touch()
     campaign.execute(".a")
     shell.wait_for_status(lambda now: now["builds"][0]["suspended"])

@@ -324,3 +324,25 @@ def test_unruly_targets_are_contained_and_the_daemon_goes_on(shell, campaign, pr
     assert set(descendants(shell)) <= {daemon.pid, *children(daemon.pid)}
     assert daemon.stop() == 0
     assert not descendants(shell) and not (shell.out / "sidecar" / "scratch").exists()
+
+
+@pytest.mark.parametrize("folder", ["records", "out"])
+def test_a_recording_on_a_full_disk_stalls_no_fuzzer_and_doubles_no_work(
+    shell, programs, run, folder
+):
+    shell.files("records")
+    disk = Disk(shell, programs, shell.folder / folder)
+    variables = {**disk.environment, "SIDECAR_RING_KB": "4"}
+    fuzzing = run("--record", f"{folder}/recording", env=variables)
+    wait_for_more_executions(shell)
+    disk.fill(4 << 20)
+    for _ in range(300):  # far more than the ring holds
+        before = (shell.out / "default" / ".cur_input").stat().st_mtime_ns
+        wait_for(lambda b=before: (shell.out / "default" / ".cur_input").stat().st_mtime_ns != b)
+    if folder == "records":
+        shell.wait_for_status(lambda now: "The recording lacks" in "".join(now["warnings"]))
+    disk.clear()
+    wait_for_more_executions(shell)
+    assert fuzzing.stop() == 0
+    status, saved = shell.status(), len(list(shell.out.glob("default/*/id:*")))
+    assert status["checked"] <= status["patterns"] + 2 * saved + 1

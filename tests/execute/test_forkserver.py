@@ -10,6 +10,7 @@ from support.checking import LIBFUZZER, OWN_MAIN, Bench, findings
 from support.programs import tool
 
 from sidecar.model.build import Style
+from sidecar.model.target import Target
 
 OVERFLOW = ("heap-buffer-overflow", "overflow")
 UNDEFINED = ("use-of-uninitialized-value", "undefined")
@@ -56,9 +57,13 @@ def test_an_asan_and_ubsan_build_shows_each_of_its_faults(programs, tmp_path, co
 @pytest.mark.parametrize("flags", [(), LIBFUZZER], ids=["main", "harness"])
 @pytest.mark.parametrize("compiler", CLANGS)
 def test_an_msan_build_shows_only_the_uninitialised_read(programs, tmp_path, compiler, flags):
-    with Bench(programs.build("faults.c", "msan", *flags, compiler=compiler), tmp_path) as bench:
+    with Bench(
+        programs.build("faults.c", "msan", *flags, compiler=compiler),
+        tmp_path,
+        Target(fuzzer="afl"),
+    ) as bench:
         assert bench.build.sanitizers == ("msan",)
-        checked = bench.check(b".", b"M", b"." * 5000, b"U", b"L", b"x", leaks=True)
+        checked = bench.check(b".", b"M", b"." * 5000, b"U", b"L", leaks=True)
     assert findings(checked) == [(1, *UNDEFINED)]
     assert "created by a heap allocation" in checked.crashes[0].fault.report.text
 
@@ -118,7 +123,7 @@ def test_a_harness_runs_many_inputs_in_one_child(run_log, harness):
 
 def test_without_reuse_a_harness_gets_a_child_for_each_input(programs, tmp_path, run_log):
     with Bench(programs.build("faults.c", "asan", *LIBFUZZER), tmp_path, reuse=False) as bench:
-        found = bench.found(b"p", b"H", b"p", b"L", b"x", leaks=True)
+        found = bench.found(b"p", b"H", b"p", b"L", leaks=True)
     assert found == [(1, *OVERFLOW), (3, *LEAK)]
     assert len(set(run_log())) == 2
 
@@ -130,6 +135,7 @@ def test_the_right_inputs_of_a_batch_are_blamed_and_the_rest_run_once(run_log, h
     assert harness.found(*inputs) == [
         (0, *OVERFLOW),
         (100, *WRAP),
+        (200, "exit", "parse"),
         *((index, *OVERFLOW) for index in (300, 301, 4999)),
     ]
     assert len(run_log()) == inputs.count(b"p")
@@ -175,12 +181,12 @@ def test_undefined_behaviour_does_not_hide_the_memory_error_behind_it(harness):
 
 
 @pytest.mark.parametrize("flags", [(), LIBFUZZER], ids=["main", "harness"])
-def test_exit_1_is_a_finding_only_with_a_sanitizers_own_report(programs, tmp_path, flags):
+def test_under_afl_exit_1_is_a_finding_only_with_a_sanitizers_own_report(programs, tmp_path, flags):
     path = programs.build("faults.c", "asan", *flags)
     for data in (b"x", b"t", b"H"):
         (tmp_path / "input").write_bytes(data)
         assert subprocess.run([path, "input"], cwd=tmp_path, capture_output=True).returncode
-    with Bench(path, tmp_path) as bench:
+    with Bench(path, tmp_path, Target(fuzzer="afl")) as bench:
         assert bench.found(b"x", b"t", b"o", b"H", leaks=True) == [(3, *OVERFLOW)]
 
 
@@ -204,7 +210,7 @@ def test_a_cxx_harness_is_initialized_once(programs, tmp_path, monkeypatch, comp
 @pytest.mark.parametrize("flags", [(), LIBFUZZER], ids=["main", "harness"])
 def test_a_stripped_build_is_checked_and_its_faults_stay_apart(programs, tmp_path, flags):
     with Bench(stripped(programs.build("faults.c", "asan", *flags), tmp_path), tmp_path) as bench:
-        checked = bench.check(b".", b"H", b"E", b"U", b"L", b"x", leaks=True)
+        checked = bench.check(b".", b"H", b"E", b"U", b"L", leaks=True)
     assert [finding[:2] for finding in findings(checked)] == [
         (1, "heap-buffer-overflow"),
         (2, "heap-buffer-overflow"),

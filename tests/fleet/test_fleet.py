@@ -200,11 +200,11 @@ def test_a_worker_with_other_builds_or_arguments_is_refused(programs, boxes, ser
 
 
 def test_another_version_of_the_protocol_is_refused(shell, server, builds):
-    server.client.set("sidecar:epoch", "2:abc")
+    server.client.set("sidecar:epoch", "99:abc")
     for words in (("worker", *builds), ("status",), ("bugs",)):
-        assert "version 2 of the fleet's protocol" in shell.refuses(*words, "--broker", server.url)
+        assert "version 99 of the fleet's protocol" in shell.refuses(*words, "--broker", server.url)
     shell.start("sidecar", "attach", "out", "--broker", server.url, *builds)
-    shell.wait_for_status(lambda now: "version 2" in "".join(now["warnings"]))
+    shell.wait_for_status(lambda now: "version 99" in "".join(now["warnings"]))
 
 
 def test_passwords_and_tls_work_and_the_secret_is_written_nowhere(programs, shell, builds):
@@ -260,3 +260,17 @@ def test_what_a_worker_cuts_short_is_checked_at_home(programs, shell, boxes, ser
     feed(programs, box, range(76, 79))
     box.wait_for_bugs("overflow")
     assert settled(box, 3)["builds"][0]["timeouts"] == 0
+
+
+def test_a_worker_warns_once_of_a_broker_that_is_out_of_memory(shell, server, builds):
+    worker = shell.start("sidecar", "worker", "--broker", server.url, *builds)
+    wait_for(lambda: "worker started" in worker.output)
+    server.client.config_set("maxmemory", 1)
+
+    def refusals():
+        return server.client.info("errorstats").get("errorstat_OOM", {}).get("count", 0)
+
+    for _ in range(3):  # a beat each
+        before = refusals()
+        wait_for(lambda before=before: refusals() > before + 1)
+    assert worker.output.count("warning") == 1

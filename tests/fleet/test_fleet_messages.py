@@ -64,7 +64,7 @@ def test_a_batch_out_of_bounds_is_refused(change):
 
 
 def test_another_version_is_named():
-    with pytest.raises(Refused, match=r"version 7 .* speaks 1"):
+    with pytest.raises(Refused, match=rf"version 7 .* speaks {messages.VERSION}"):
         messages.unpack(Batch, packed(BATCH, 7))
 
 

@@ -70,8 +70,8 @@ def test_a_write_that_fails_leaves_no_part_of_its_batch(path):
     with contextlib.closing(Recorder(path)) as recorder:
         resource.setrlimit(resource.RLIMIT_FSIZE, (4096, limits[1]))
         try:
-            with pytest.raises(OSError):
-                recorder.add(executions(b"fits", bytes(8192)), "main", 7)
+            assert not recorder.add(executions(b"fits", bytes(8192)), "main", 7)
+            assert recorder.fault and "ulimit -f" in recorder.last_fault
         finally:
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         recorder.add(executions(b"later"), "main", 7)

@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 from support.fakes import MemoryLog, fake_build
 
 from sidecar.model.build import BuildRecord
-from sidecar.model.job import Checked, Owed, Replay, Result, Spare
+from sidecar.model.job import Checked, Owed, Proof, Replay, Result, Spare, Suspect
 from sidecar.model.settings import Settings
 from sidecar.model.work import Input, Lane
 from sidecar.schedule.builds import BuildState
+from sidecar.schedule.hangs import SHARE, ShortLimit
 from sidecar.schedule.router import Router
 from sidecar.schedule.scheduler import OLDEST_EVERY, Scheduler
 
@@ -25,11 +26,17 @@ LIGHT = fake_build("light", runtime="light")
 class Machine:
     def __init__(self, *builds, cores=4, **settings):
         self.log, self.now, self.running = MemoryLog(), 100.0, []
-        self.scheduler = Scheduler(Settings(out="out", builds=("t",), **settings), self.log, cores)
+        self.scheduler = Scheduler(
+            Settings(out="out", builds=("t",), **settings), self.log, cores, self.first_suspect
+        )
         self.states = self.scheduler.builds
         for build in builds:
             record = BuildRecord(build.name, "t", has_run_clean=True)
             self.states[build.name] = BuildState(build, record, has_checker=True)
+
+    def first_suspect(self, build, but):
+        free = (number for number in range(self.states[build].record.suspects) if number not in but)
+        return next(((number, Input(b"slow", "test"), False) for number in free), None)
 
     def start(self, *, after=0.0, hurry=False):
         """Returns the jobs that start, `after` so many seconds."""
@@ -234,3 +241,45 @@ def test_what_a_router_holds_is_not_handed_out_and_what_it_lets_go_is_owed_again
     assert sorted([*here, *away.tag.ids]) == list(machine.log.held()[Lane.REST])
     machine.scheduler.router = Router()
     assert [job.tag for job in machine.work_off()] == [away.tag]
+
+
+def test_a_new_build_is_proven_on_saved_inputs_before_anything_else():
+    machine = Machine(ASAN)
+    machine.states["asan"].needs_proof = True
+    machine.log.add(Lane.SAVED, 100)
+    (proof,) = machine.start()
+    assert proof.tag == Proof() and [each.data for each in proof.inputs][:3] == [b"0", b"1", b"99"]
+    machine.finish(proof)
+    assert isinstance(machine.start()[0].tag, Owed)
+
+
+@pytest.mark.parametrize("has_other_work", [False, True])
+def test_inputs_that_hang_go_last_and_get_their_share_and_no_more(has_other_work):
+    machine, spent, order = Machine(ASAN, cores=1), 0, []
+    machine.start()
+    state = machine.states["asan"]
+    state.record = replace(state.record, suspects=1000)
+    while machine.now < 1100:
+        machine.log.add(Lane.REST, 20 * has_other_work)
+        for job in machine.start(after=0.2):
+            order.append(type(job.tag))
+            if isinstance(job.tag, Suspect):
+                machine.now, spent = machine.now + 2, spent + 2
+                machine.running.remove(job)
+                machine.scheduler.begin_round(machine.now, [], hurry=False)
+                machine.scheduler.account(Result(job, None, Checked(1, stalls=[None]), seconds=2))
+            else:
+                machine.finish(job)
+    assert order[0] is (Owed if has_other_work else Suspect)
+    assert 1000 * SHARE / 3 < spent <= 1000 * SHARE + 2
+
+
+def test_the_limit_is_short_only_once_there_has_been_a_hang():
+    limit = ShortLimit(2000)
+    limit.learn(leaks=False, runs=100, hangs=0, cpu_seconds=0.5)
+    assert limit.get(leaks=False) == 2000
+    limit.learn(leaks=False, runs=2, hangs=1, cpu_seconds=2)
+    assert 5 * 4 < limit.get(leaks=False) < 100
+    for _ in range(20):
+        limit.learn(leaks=False, runs=1, hangs=0, cpu_seconds=1)
+    assert limit.get(leaks=False) == 2000

@@ -56,7 +56,7 @@ def leave_newer_in_journal(store):
     """As a newer daemon does that is killed."""
     journal = store.with_name(f"{store.name}-wal")
     with contextlib.closing(sqlite3.connect(store, isolation_level=None)) as connection:
-        connection.execute("PRAGMA user_version = 2")
+        connection.execute("PRAGMA user_version = 99")
         left = {path: path.read_bytes() for path in (store, journal)}
     for path, content in left.items():
         path.write_bytes(content)
@@ -67,7 +67,7 @@ def cut(store, size):
 
 
 FAULTS = {
-    "newer": lambda store: change(store, "PRAGMA user_version = 2"),
+    "newer": lambda store: change(store, "PRAGMA user_version = 99"),
     "newer in its journal": leave_newer_in_journal,
     "truncated": lambda store: cut(store, -5 * PAGE),
     "truncated within a page": lambda store: cut(store, -512),

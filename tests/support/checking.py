@@ -18,13 +18,14 @@ OWN_MAIN = ("-DHARNESS", "-DWITH_MAIN")
 
 
 class Bench:
-    """An input's source is its index in the call of `check`."""
+    """An input's source is its index in the call of `check`. `args` may be a whole Target."""
 
     def __init__(self, path, folder, args=(), **settings):
         settings = Settings(out=folder, builds=(path,), **settings)
         self.build = inspect_build(path, reuse=settings.reuse)
+        target = args if isinstance(args, Target) else Target(args)
         self.scratch = folder / "scratch"
-        self.checker = Checker(self.build, Target(args), settings, engine_for)
+        self.checker = Checker(self.build, target, settings, engine_for)
         self.executors = Executors(Workspace(self.scratch))
 
     @property

@@ -65,8 +65,10 @@ class Witnessed:
         assert daemon.poll() is None, daemon.output
         return daemon
 
-    def finish(self, *builds):
-        self.shell.sidecar(*self.command(*builds, flags=["--once"]), env=self.environment)
+    def finish(self, *builds, status=0):
+        self.shell.sidecar(
+            *self.command(*builds, flags=["--once"]), env=self.environment, status=status
+        )
 
     def _next(self, first):
         name = f"{first}{len(self.sent)}"

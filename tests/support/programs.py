@@ -39,7 +39,7 @@ class Programs:
     def __init__(self, folder):
         self._folder = folder
 
-    def build(self, source, kind, *flags, compiler=None, env=None):
+    def build(self, source, kind, *flags, compiler=None, env=None, libraries=("-lm",)):
         """`source` is a name in tests/targets, or a path. Copy the result before changing it."""
         source = TARGETS / source
         usual, kind_flags = _KINDS[kind]
@@ -48,7 +48,7 @@ class Programs:
             env = {"SIDECAR_BUILD": kind, **(env or {})}
         if source.suffix == ".cc":
             compiler = _for_cxx(compiler)
-        command = [tool(compiler), *_COMMON, *kind_flags, str(source), *map(str, flags), "-lm"]
+        command = [tool(compiler), *_COMMON, *kind_flags, str(source), *map(str, flags), *libraries]
         key = hashlib.sha256(repr((command, env, source.read_bytes())).encode()).hexdigest()[:12]
         output = self._folder / key / f"{source.stem}.{kind}"
         if not output.exists():
