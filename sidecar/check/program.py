@@ -46,12 +46,14 @@ class Program:
     def __init__(self, files: Sequence[Path], symbols: BuildSymbols) -> None:
         self.functions: dict[Path, dict[int, str]] = {}  # as execute.observer takes them
         self.inlined: dict[str, set[str]] = {}  # by the function that holds them
+        self.sources: set[str] = set()  # the base names that were met
         self.entry_file: str | None = None
         self._symbols = symbols
         for file in files:
             with contextlib.suppress(OSError, ValueError):
                 self._read(file, Elf(file))
         self.defined = {name for each in self.functions.values() for name in each.values()}
+        self.is_small = len(self.defined) <= _SMALL  # so that `sources` has them all
         self.names = self.with_inlined(self.defined)
 
     def with_inlined(self, names: Collection[str]) -> set[str]:
@@ -60,7 +62,9 @@ class Program:
 
     def _read(self, file: Path, elf: Elf) -> None:
         def look(address: int) -> list[Frame]:
-            return self._symbols.peek(Frame(str(file), address))
+            frames = self._symbols.peek(Frame(str(file), address))
+            self.sources.update(os.path.basename(frame.file or "") for frame in frames)
+            return frames
 
         entries = (look(at) for name in ENTRIES if (at := elf.symbols.get(name)))
         self.entry_file = self.entry_file or next((f[-1].file for f in entries if f), None)

@@ -129,9 +129,9 @@ def compare(build: Subject, ours: Runs, plain: Subject, theirs: Runs) -> str | N
         # Without debug information, a function that was inlined leaves no name behind.
         can_tell = program.defined and (program.entry_file or len(wanted) >= 8)
         is_strange = can_tell and wanted and len(wanted & program.names) < _IN_COMMON * len(wanted)
-        if is_strange or (
-            _are_other_sources(program, fuzzed) and overlap(ran, wanted) < _IN_COMMON
-        ):
+        are_apart = program.is_small and fuzzed.is_small and not program.sources & fuzzed.sources
+        are_apart = are_apart or overlap(ran, wanted) < _IN_COMMON
+        if is_strange or (are_apart and _are_other_sources(program, fuzzed)):
             return (
                 f"{path} seems to be another program than the fuzzed {other}. On the same inputs "
                 f"it runs {_some(ran - wanted, program)}, and that runs "

@@ -37,7 +37,6 @@ _SERVER_DEATHS = 3  # in a row, before the input under way is blamed
 _LINGER_MS = 250
 _BRIEF_MS = 250
 _NOTABLE_WARMUP_MS = 20
-_MAX_REPORT = 256 << 10
 _KEPT_BYTES = 2 * FULL_BATCH_BYTES  # of the memory that a server shares, between batches
 
 
@@ -248,10 +247,6 @@ def _run_batch(
     if start + ends[-1] > _KEPT_BYTES:
         server.memory.madvise(mmap.MADV_REMOVE, _KEPT_BYTES)
 
-    def printed(begin: int, end: int) -> str:
-        size = max(min(end - begin, _MAX_REPORT), 0)
-        return mend(os.pread(server.reports, size, begin).decode(errors="surrogateescape"))
-
     # The server sets it last, when no child is left to scribble. A source may have had no input.
     done = min(max(shared.done, bool(shared.setup.source_path)), count)
     failures = [
@@ -260,8 +255,8 @@ def _run_batch(
             first_in_child=min(event.first_input, event.input),
             ending=Ending(event.ending % len(Ending)),
             signal=event.signal,
-            reports=printed(event.report_start, event.report_end),
-            stack=printed(event.report_end, event.stack_end),
+            reports=mend(server.printed(event.report_start, event.report_end)),
+            stack=mend(server.printed(event.report_end, event.stack_end)),
             stderr=server.stderr,
         )
         for event in shared.events[: min(shared.event_count, MAX_BATCH_INPUTS)]

@@ -34,7 +34,8 @@ def mend_frames(text: str, places: Places, directory: str | None) -> str:
 
 
 def _real(path: str, places: Places, directory: str | None) -> str:
-    if not directory or os.sep not in path:
+    # A runtime leaves out a leading ./, and the kernel's own library is in no folder.
+    if not directory or (os.sep not in path and not os.path.isfile(places.directory / path)):
         return path
     if path.startswith(f"{places.root}/"):
         path = os.path.relpath(path, places.directory)

@@ -46,7 +46,8 @@ def read_libraries(paths: Iterable[Path]) -> list[Library]:
 
 @functools.lru_cache(maxsize=256)
 def _read(path: Path, stamp: tuple[int, ...]) -> Library:
-    if _CXX.match(path.name) and str(path).startswith(_SYSTEM_FOLDERS):
+    is_systems_cxx = _CXX.match(path.name) and str(path).startswith(_SYSTEM_FOLDERS)
+    if is_systems_cxx or path.is_relative_to("/proc") or not os.path.isfile(path):
         return Library(path, stamp)
     try:
         elf = Elf(path)

@@ -6,6 +6,7 @@ import errno
 import fcntl
 import mmap
 import os
+import re
 import secrets
 import select
 import signal
@@ -27,6 +28,7 @@ from sidecar.model.work import MAX_INPUT_BYTES
 _ADDR_NO_RANDOMIZE = 0x0040000
 _EXIT_GRACE_SECONDS = 2
 _SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN)
+_MAX_REPORT = 256 << 10
 _STDERR_TAIL = 16 << 10
 _FAMILY = "SIDECAR_FAMILY"  # in the environment of a server and of all that it starts
 # A runtime that cannot lay out its memory may fault in its own signal handler without end.
@@ -65,6 +67,7 @@ class Server:
         cancel: Cancel | None,
     ) -> None:
         self._cancel, self._stderr, self._ready = cancel, b"", False
+        self._alias: str | None = None  # under which the shim is loaded, if not its own name
         self._family = _family_prefix(places.root.parent) + secrets.token_hex(16)
         self._control, theirs = socket.socketpair()
         self.reports = sealed_memory("sidecar-reports", shim.REPORT_BYTES)
@@ -81,7 +84,7 @@ class Server:
                 self.shared.setup = setup
                 if " " in library or ":" in library:  # LD_PRELOAD has no way to quote them
                     passed.append(stack.enter_context(open(library, "rb")).fileno())
-                    library = f"/proc/self/fd/{passed[-1]}"
+                    library = self._alias = f"/proc/self/fd/{passed[-1]}"
                 if not randomize:
                     stack.enter_context(_fixed_addresses())
                 ours = {
@@ -121,6 +124,16 @@ class Server:
     def stderr(self) -> str:
         """The end of what it has printed since the last `go`."""
         return self._stderr.decode(errors="replace")
+
+    def printed(self, begin: int, end: int) -> str:
+        """Returns a part of its reports."""
+        size = max(min(end - begin, _MAX_REPORT), 0)
+        text = os.pread(self.reports, size, begin).decode(errors="surrogateescape")
+        return (
+            re.sub(rf"{self._alias}\b", lambda _: installed_file(SHIM), text)
+            if self._alias
+            else text
+        )
 
     def go(self) -> None:
         """Has it run the batch in `memory`, and waits until it has."""

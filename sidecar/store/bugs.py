@@ -189,7 +189,8 @@ class BugWriter:
             return False
 
         where, key = "WHERE bug = ? AND build = ? AND kind = ?", (bug, build.name, kind)
-        if rules == _UNNAMED and (known := next((b for b, k in shown if k == kind), None)):
+        if rules == _UNNAMED and shown and not any(fault.unnamed for fault in replayed.faults):
+            known = next((each for each, its_kind in shown if its_kind == kind), shown[0][0])
             self._execute(f"DELETE FROM evidence {where}", key)  # it was that bug all along
             self._execute("UPDATE signatures SET bug = ? WHERE bug = ?", (known, bug))
         elif replayed.doubt:  # its version stays, so that it is tried again

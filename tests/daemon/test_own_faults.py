@@ -34,11 +34,11 @@ def test_a_bug_gets_its_names_under_its_id_once_the_symbolizer_works_again(shell
     shell.files("out/default/queue", b".", b"H")
     asan = programs.build("odd.c", "asan")
     shell.start("sidecar", "attach", "out", "-w", asan, "--", "@@", env=variables)
-    (bare,) = shell.wait_for_bugs(None)
+    bare = [bug["id"] for bug in shell.wait_for_bugs(None)]  # UBSan's report, and ASan's
     shell.wait_for_status(lambda now: "llvm-symbolizer has failed" in "".join(now["warnings"]))
     broken.unlink()
-    (named,) = shell.wait_for_bugs("overflow")
-    assert (named["id"], named["state"]) == (bare["id"], "open")
+    wait_for(lambda: [bug["function"] for bug in shell.bugs()] == ["overflow"])
+    assert shell.bugs()[0]["id"] in bare and shell.bugs()[0]["state"] == "open"
     shell.wait_for_status(lambda now: not now["warnings"])
 
 

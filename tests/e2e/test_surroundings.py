@@ -156,7 +156,7 @@ def test_check_gives_each_file_its_own_extension(shell, programs):
 _DRIVEN = """
 #include <stddef.h>
 #include <stdlib.h>
-static char *table;
+static char *volatile table;
 int LLVMFuzzerRunDriver(int *, char ***, int (*)(const char *, size_t));
 int LLVMFuzzerTestOneInput(const char *data, size_t size) {
   volatile char entry = table && size && *data == 'H' ? table[8] : 0;
