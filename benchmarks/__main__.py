@@ -14,7 +14,7 @@ from sidecar.bindings.cpu import usable_cores
 from sidecar.model.errors import SetupError
 
 NAMES = (
-    *("campaigns", "share", "libfuzzer", "misses", "tap", "reuse", "latency"),
+    *("campaigns", "share", "libfuzzer", "misses", "tap", "reuse", "latency", "hangs"),
     *("light", "directed", "fleet", "scale", "soak"),
 )
 

@@ -34,7 +34,11 @@ def quick_tests_start_no_process(request, monkeypatch):
 
 @pytest.fixture(scope="session")
 def programs(tmp_path_factory):
-    return Programs(tmp_path_factory.mktemp("programs"))
+    is_worker = "PYTEST_XDIST_WORKER" in os.environ
+    shared = tmp_path_factory.getbasetemp().parent / "compiled" if is_worker else None
+    if shared:
+        shared.mkdir(exist_ok=True)
+    return Programs(tmp_path_factory.mktemp("programs"), shared)
 
 
 @pytest.fixture(scope="session")

@@ -295,7 +295,7 @@ def test_a_second_attach_is_refused_with_the_first_ones_pid(shell, campaign, asa
 
 def test_a_replaced_or_added_build_is_given_the_saved_inputs(shell, programs, campaign, asan):
     path = Path(shutil.copy(asan, shell.folder))
-    saved = campaign.save("..Ma")
+    saved = campaign.save("...Ma")
     daemon = campaign.attach(path)
     shell.wait_for_bugs("bug_a")
     path.unlink()
@@ -307,7 +307,7 @@ def test_a_replaced_or_added_build_is_given_the_saved_inputs(shell, programs, ca
     campaign.finish(path, witness_build(programs, "msan", "msan"))
     assert set(campaign.runs("msan")) == saved
     assert campaign.functions() == ["bug_a", "undefined"]
-    assert campaign.runs("rebuilt").count(".0") == before.count(".0")
+    assert campaign.runs("rebuilt").count(".2") == before.count(".2")  # no sample of a proof
 
 
 def test_unruly_targets_are_contained_and_the_daemon_goes_on(shell, campaign, programs):

@@ -36,8 +36,10 @@ def _for_cxx(compiler):
 
 
 class Programs:
-    def __init__(self, folder):
-        self._folder = folder
+    """Test processes share what is compiled. Each has its own copies, and so its own processes."""
+
+    def __init__(self, folder, shared=None):
+        self._folder, self._shared = folder, shared or folder
 
     def build(self, source, kind, *flags, compiler=None, env=None, libraries=("-lm",)):
         """`source` is a name in tests/targets, or a path. Copy the result before changing it."""
@@ -51,13 +53,18 @@ class Programs:
         command = [tool(compiler), *_COMMON, *kind_flags, str(source), *map(str, flags), *libraries]
         key = hashlib.sha256(repr((command, env, source.read_bytes())).encode()).hexdigest()[:12]
         output = self._folder / key / f"{source.stem}.{kind}"
-        if not output.exists():
-            output.parent.mkdir(exist_ok=True)
+        compiled = self._shared / f"{key}.compiled"
+        if not compiled.exists():
+            unfinished = compiled.with_suffix(f".{os.getpid()}")
             done = subprocess.run(
-                [*command, "-o", output],
+                [*command, "-o", unfinished],
                 env={**os.environ, "AFL_QUIET": "1", **(env or {})},
                 capture_output=True,
                 text=True,
             )
             assert done.returncode == 0, done.stderr
+            unfinished.rename(compiled)
+        if not output.exists():
+            output.parent.mkdir(exist_ok=True)
+            shutil.copy(compiled, output)
         return output
