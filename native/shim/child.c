@@ -10,6 +10,7 @@
 #include "shim/fatal.h"
 #include "shim/modules.h"
 #include "shim/observe.h"
+#include "shim/opens.h"
 #include "shim/reports.h"
 #include "shim/runtime.h"
 #include "shim/state.h"
@@ -78,6 +79,7 @@ void sc_child_start(void) {
   if (!sc_shim.request.thorough && !sc_shim.request.leaks) on_exit(leave_early, NULL);
   if (sc_shim.request.leaks) allocated_before = allocated();
   sc_plant_breakpoints();
+  sc_release_opens();
 }
 
 void sc_next_input(void) {

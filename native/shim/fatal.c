@@ -103,7 +103,7 @@ static void on_signal(int signal, siginfo_t *info, void *context) {
   }
   sc_runtime_resume_checks();
   if (!is_own) {
-    next &&is_first ? next(signal, info, context) : die(signal);
+    (next && is_first) ? next(signal, info, context) : die(signal);
     return;
   }
 

@@ -2,9 +2,8 @@
 // stack.
 //
 //   a runtime's handler    writes the report itself
-//   none                   as in plain and trapping UBSan builds: we write one, in the runtimes'
-//   form the target's own       we write one first, and take it back if the handler returns: then
-//   the
+//   none                   as in plain and trapping UBSan builds: we write one, in their form
+//   the target's own       we write one first, and take it back if the handler returns: then the
 //                          program has dealt with the fault, as a garbage collector does
 #pragma once
 

@@ -19,12 +19,14 @@ typedef uint32_t instruction;
 #define PAST_TRAP 0
 #endif
 
+static uint32_t reached;
 static int input = -1, opens = -1;
 
 // Every way to read a file sets its access time, mmap too.
 void sc_watch_input(void) {
   const char *path = sc_shim.setup.input_path;
-  input = *path ? open(path, O_RDONLY | O_CLOEXEC) : sc_shim.standard_input;
+  input = *path ? (int)syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC)
+                : sc_shim.standard_input;
   futimens(input, (struct timespec[]){{0}, {.tv_nsec = UTIME_OMIT}});
   opens = *path ? inotify_init1(IN_NONBLOCK | IN_CLOEXEC) : -1;
   inotify_add_watch(opens, path, IN_OPEN);
@@ -72,6 +74,8 @@ void sc_plant_breakpoints(void) {
   }
 }
 
+uint32_t sc_breakpoints_reached(void) { return reached; }
+
 bool sc_pass_breakpoint(ucontext_t *context) {
   uintptr_t address = (uintptr_t)context->uc_mcontext.SC_PC - PAST_TRAP;
   for (size_t low = 0, high = breakpoint_count(); low < high;) {
@@ -83,6 +87,7 @@ bool sc_pass_breakpoint(ucontext_t *context) {
       high = middle;
     } else {
       if (point->replaced == TRAP) return false;
+      reached += !point->reached;
       point->reached = true;
       put(address, (instruction)point->replaced);
       context->uc_mcontext.SC_PC -= PAST_TRAP;

@@ -62,6 +62,7 @@ struct sc_setup {
   uint32_t exit_is_crash;  // in the harness, as under libFuzzer
   int32_t crash_status;    // an exit status that is a crash, or -1
   uint32_t leaks_at_exit;  // the runtime checks for leaks only in its own exit handler
+  uint32_t notes_opens;    // fill in `missing`
   uint32_t background;     // take only CPU time that nobody else wants
   uint32_t keep_stderr;    // else it goes to /dev/null once the server is ready
   uint32_t nice;           // the server's, for setpriority; 0 leaves it alone
@@ -113,6 +114,9 @@ struct sc_shared {
   volatile uint32_t report_start;  // of `current`
   volatile uint32_t stage;         // enum sc_stage, of `current`
   uint64_t slice_end_ms;
+
+  char missing[256];             // see opens.h
+  uint32_t reached_before_open;  // breakpoints, before that file was looked for
 
   uint32_t ends[SC_BATCH_INPUTS];  // of each input among the bytes
   struct sc_event events[SC_BATCH_INPUTS];

@@ -17,6 +17,7 @@
 #include "shim/child.h"
 #include "shim/fatal.h"
 #include "shim/observe.h"
+#include "shim/opens.h"
 #include "shim/reports.h"
 #include "shim/runtime.h"
 #include "shim/state.h"
@@ -121,6 +122,7 @@ static bool run_batch(bool threaded) {
 
 void sc_serve(void) {
   sc_runtime_pause_checks();
+  sc_hold_opens();
   fflush(NULL);
   sc_catch_fatal_signals();
   if (sc_shim.is_fresh_child) {

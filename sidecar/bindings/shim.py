@@ -37,7 +37,7 @@ class Setup(Structure):
         *words("table_starts table_ends", c_uint64 * TABLES),
         *words("style deferred late_start fresh_start exit_is_crash"),
         ("crash_status", c_int32),
-        *words("leaks_at_exit background keep_stderr nice source_fd"),
+        *words("leaks_at_exit notes_opens background keep_stderr nice source_fd"),
         *words("input_path source_path log_folder", c_char * 1024),
     ]
 
@@ -65,6 +65,8 @@ class Shared(Structure):
         ("cpu_us", c_uint64),
         *words("input_read exit_status current retired report_start stage"),
         ("slice_end_ms", c_uint64),
+        ("missing", c_char * 256),
+        ("reached_before_open", c_uint32),
         ("ends", c_uint32 * MAX_BATCH_INPUTS),
         ("events", Event * MAX_BATCH_INPUTS),
     ]

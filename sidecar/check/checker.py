@@ -5,6 +5,7 @@ import functools
 import itertools
 import re
 import threading
+import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -138,6 +139,13 @@ class Checker:
                 f"{self.build.name} starts only with address randomisation off, so it is run that "
                 "way. The host is at fault; see `sidecar doctor`."
             )
+        if unset := [
+            name for name in self.recipe.target.withheld if name not in self.recipe.variables
+        ]:
+            yield (
+                f"The fuzzer had {', '.join(unset)} set, which looked secret and was not stored. "
+                "If the target needs that, set it again."
+            )
         if self._misses_leaks:
             yield (
                 f"{self.build.name} finds no leaks, as LeakSanitizer cannot stop a process here. "
@@ -205,9 +213,14 @@ class Checker:
         """Gives an input that ran long the whole time."""
         if self._stalls["timeout"] < STALLS_KEPT:
             case = _Case(given, (), "", leaks, self.engine, executors)
-            checked = Checked(1, clean=1)
+            executors.of(self.engine).start()
+            checked, began = Checked(1, clean=1), time.monotonic()
             if failure := case.run_alone():
                 self._examine(failure, case, checked, had_more_time=True)
+            else:  # it was only slow, and so may be many more
+                self._limit.learn(
+                    leaks=leaks, runs=1, hangs=0, cpu_seconds=time.monotonic() - began
+                )
             if self.engine is case.engine:
                 return checked
         return self.check([given], executors, leaks=leaks)

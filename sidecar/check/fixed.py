@@ -1,14 +1,14 @@
 """Runs a bug's input on a changed build, in the surroundings that showed the bug."""
 
-import contextlib
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 
 from sidecar.check.checker import Checker
 from sidecar.check.proof import why_not_fixed
 from sidecar.execute.environment import is_secret, telling
-from sidecar.execute.executor import Workspace
-from sidecar.model.crash import Evidence
+from sidecar.execute.executor import Executors, Workspace
+from sidecar.model.crash import Evidence, Stack
 from sidecar.model.job import Replay, Replayed
 from sidecar.model.target import LIBRARY_PATH, Target
 from sidecar.model.work import Input
@@ -37,8 +37,33 @@ def doubt_of_fix(
     return why_not_fixed(checker.subject, checker.version.outline, evidence, data, workspace)
 
 
-def replay_evidence(checker: Checker, replay: Replay, workspace: Workspace) -> Replayed:
-    evidence, recipe = replay.evidence, checker.recipe
+def replay_evidence(checker: Checker, replay: Replay, executors: Executors) -> Replayed:
+    evidence, given = replay.evidence, Input(replay.input, "replay")
+    then = _as_then(checker, evidence)
+    replayed = then.replay(given, executors.of(then.engine))
+    places = {(each.report.kind, _top_function(each.report.stacks)) for each in replayed.faults}
+    is_clean = (evidence.kind, _top_function(evidence.stacks)) not in places and not replayed.stall
+    doubt = replayed.doubt if evidence.kind == LEAK else None
+    if is_clean and not (doubt or evidence.fixed or evidence.flaky):
+        doubt = doubt_of_fix(then, evidence, replay.input, executors.workspace)
+    identity = replace(then.identity, version=checker.identity.version)
+    return replace(replayed, doubt=doubt, identity=identity)
+
+
+def _top_function(stacks: Sequence[Stack]) -> str | None:
+    return next(
+        (frame.function for stack in stacks[:1] for frame in stack.frames if frame.own), None
+    )
+
+
+def _as_then(checker: Checker, evidence: Evidence) -> Checker:
+    """Returns a checker of the same build in the surroundings of a bug, which may be `checker`."""
+    recipe, identity = checker.recipe, checker.identity
+    is_alike = (
+        evidence.target in (None, identity.target) and evidence.command[1:] == identity.command[1:]
+    )
+    if is_alike and (recipe.leaks or evidence.kind != LEAK):
+        return checker
     target = surroundings_of(evidence, recipe.target)
     if evidence.target:  # a variable that was not set then must not hide the bug now
         present = telling(recipe.variables, checker.version.all_files)
@@ -46,13 +71,6 @@ def replay_evidence(checker: Checker, replay: Replay, workspace: Workspace) -> R
         environment = {k: v for k, v in target.environment.items() if k not in new}
         target = replace(target, environment=environment, unset=tuple(new - {LIBRARY_PATH}))
     settings = recipe.settings.model_copy(update={"leaks": "queue"})
-    then = Checker(
+    return Checker(
         checker.build, target, settings, checker.engines, checker.symbols, checker.version.plugins
     )
-    with contextlib.closing(then.engine.open(workspace)) as executor:
-        replayed = then.replay(Input(replay.input, "replay"), executor)
-    doubt = replayed.doubt if evidence.kind == LEAK else None
-    if not (doubt or replayed.stall or evidence.fixed or evidence.flaky):
-        doubt = doubt_of_fix(then, evidence, replay.input, workspace)
-    identity = replace(then.identity, version=checker.identity.version)
-    return replace(replayed, doubt=doubt, identity=identity)

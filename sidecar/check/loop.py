@@ -165,7 +165,7 @@ def _run(result: Result, checkers: Mapping[str, Checker], executors: Executors) 
     job, checker = result.job, checkers[result.job.build]
     tag = job.tag
     if isinstance(tag, Replay):
-        result.replayed = replay_evidence(checker, tag, executors.workspace)
+        result.replayed = replay_evidence(checker, tag, executors)
         return
     if isinstance(tag, Proof):
         result.proven = checker.prove(job.inputs, executors.workspace)

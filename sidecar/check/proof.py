@@ -62,6 +62,8 @@ def prove(
         if finished and not any(run.has_read for run in seen.values()):
             last = next(iter(finished.values()))
             return replace(proven, doubt=_unread(build.recipe, last), reads_nothing=True)
+        if doubt := _missing_file(observer, build, finished):
+            return replace(proven, doubt=doubt)
         real = {data: finished[data] for data in samples if data in finished}
         if not plain or not real or not (theirs := _run_plain(plain, list(real), workspace)):
             return proven
@@ -91,13 +93,36 @@ def _trace(observer: Observer, program: Program, finished: dict[bytes, Observati
     return Runs(finished, reached)
 
 
+def _missing_file(
+    observer: Observer, build: Subject, finished: dict[bytes, Observation]
+) -> str | None:
+    """Says so if the build ends on every input right after it has looked for one file in vain."""
+    if len({run.missing for run in finished.values()}) != 1:
+        return None
+    data, first = next(iter(finished.items()))
+    if not first.missing:
+        return None
+    program = build.program()
+    runs = [observer.observe(each, program.functions) for each in (data, PROBES[1])]
+    if any(run.missing != first.missing or run.went_on or run.reached is None for run in runs):
+        return None
+    if not first.status and not program.with_inlined(program.defined - (runs[0].reached or set())):
+        return None  # it has no other code to reach
+    path, missing = build.recipe.build.path, printable(first.missing)
+    return (
+        f"{path} stops on every input when it does not find {missing}. "
+        f"It {_ending(first)}. Check that {_surroundings(build.recipe)}."
+    )
+
+
 def _unread(recipe: Recipe, run: Observation) -> str:
     target = recipe.target
     by_file = target.names_its_file or target.implicit_file
     way = f"the file {Path(target.input_name).name}" if by_file else "standard input"
     remedy = "Check the target's arguments after `--`, with @@ if it takes a file"
+    missing = f"does not find {printable(run.missing)}, and " * bool(run.missing)
     return (
-        f"{recipe.build.path} never reads its input, which is {way}. It {_ending(run)}. "
+        f"{recipe.build.path} never reads its input, which is {way}. It {missing}{_ending(run)}. "
         f"{remedy}, and that {_surroundings(recipe)}."
     )
 

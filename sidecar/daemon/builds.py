@@ -24,7 +24,7 @@ from sidecar.model.job import Proven
 from sidecar.model.settings import Settings
 from sidecar.model.spans import Spans
 from sidecar.model.target import Target
-from sidecar.schedule.builds import BuildState, never_finishes
+from sidecar.schedule.builds import BuildState
 from sidecar.schedule.scheduler import Scheduler
 from sidecar.store.database import Database
 from sidecar.store.owed import OwedLog
@@ -207,8 +207,7 @@ class Builds:
             hint = "See its report in `sidecar bugs`, and check the target's arguments."
             if build.needs_instrumented_libraries:
                 hint = "Check that every library is instrumented, the C++ library too."
-            why = f"{build.path} fails on every input. {hint}"
-            self._suspend(state, never_finishes(record.path) if record.suspects else why)
+            self._suspend(state, f"{build.path} fails on every input. {hint}")
 
     def notice_rebuilds(self) -> None:
         """Takes changed files once they have stood still since the last call, and makes retries."""

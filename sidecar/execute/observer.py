@@ -31,6 +31,8 @@ class Observation:
     stderr: str
     libraries: Sequence[Path]  # loaded at its end, or closed before
     reached: frozenset[str] | None  # among the functions asked for; None if that cannot be told
+    missing: str = ""  # a relative path that it failed to find, and after which it opened no file
+    went_on: bool = False  # to further functions, after that
 
     @property
     def has_finished(self) -> bool:
@@ -41,7 +43,7 @@ class Observation:
 
 class Observer(ForkExecutor):
     def __init__(self, recipe: Recipe, workspace: Workspace) -> None:
-        super().__init__(ForkEngine(replace(recipe, keeps_stderr=True)), workspace)
+        super().__init__(ForkEngine(replace(recipe, is_observed=True)), workspace)
         self._libraries: list[Path] = []
 
     def observe(self, data: bytes, functions: Functions | None = None) -> Observation:
@@ -70,9 +72,13 @@ class Observer(ForkExecutor):
         reached = frozenset(
             name for name, p in zip(names.values(), points, strict=True) if p.reached
         )
-        status, has_read = server.shared.exit_status, bool(server.shared.input_read)
+        # After a failure in the start-up, the entry itself is still to come.
+        shared, hits = server.shared, sum(point.reached for point in points)
         return Observation(
-            failure, status, has_read, server.stderr, self._libraries, reached if names else None
+            *(failure, shared.exit_status, bool(shared.input_read), server.stderr, self._libraries),
+            reached=reached if names else None,
+            missing=os.fsdecode(shared.missing),
+            went_on=hits - shared.reached_before_open > (not shared.reached_before_open),
         )
 
     def _mend(self, text: str) -> str:

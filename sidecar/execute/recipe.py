@@ -29,7 +29,7 @@ class Recipe:
     nice: int = 10
     source_path: str = ""  # a library that makes the inputs; see native/shim/source.h
     source_fd: int = 0
-    keeps_stderr: bool = False  # also in quick runs
+    is_observed: bool = False  # by execute.observer
 
     # What is learnt by trying.
     randomize: bool = True
@@ -109,7 +109,8 @@ class Recipe:
             crash_status=-1 if crash_status is None else crash_status,
             background=background,
             nice=19 if background else self.nice,
-            keep_stderr=detailed or self.keeps_stderr,
+            keep_stderr=detailed or self.is_observed,
+            notes_opens=self.is_observed,
             source_fd=self.source_fd,
             source_path=os.fsencode(self.source_path),
             input_path=input_path if by_file else b"",

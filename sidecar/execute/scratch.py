@@ -6,6 +6,7 @@ target that rewrites one does not do so under the fuzzer's feet.
 
 import contextlib
 import os
+import re
 import shutil
 import stat
 import subprocess
@@ -67,7 +68,9 @@ def _imitate(model: Path, folder: Path, *, but: str, closely: bool) -> None:
         size = max(about.st_size, 4096)
         if entry.name == but:
             continue
-        if closely and is_data and size <= min(_MAX_COPY_BYTES, room) and ".so" not in entry.name:
+        # Code stays where its symbols are looked for. To close a store would drop our locks on it.
+        is_data = is_data and not re.search(r"\.so\b|^store\.sqlite", entry.name)
+        if closely and is_data and size <= min(_MAX_COPY_BYTES, room):
             room -= size
             with contextlib.suppress(FileNotFoundError, PermissionError):
                 shutil.copy2(entry.path, folder)

@@ -203,9 +203,9 @@ class Scheduler:
             return
         if isinstance(tag, Suspect):
             self._suspects_turn.charge(self._now or 0, seconds, hung=bool(checked.stalls))
-            state.served += seconds
+            state.served, state.checks = state.served + seconds, state.checks + 1
             return
-        state.checks += checked.done
+        state.checks += checked.done - len(checked.suspects)
         state.seconds_each = math.sqrt(state.seconds_each * max(seconds / checked.done, 1e-6))
         if isinstance(tag, Owed) and checked.done < len(job.inputs):  # the rest need not wait
             state.emptied_at.clear()

@@ -12,6 +12,7 @@ from sidecar.model.work import Input
 _MAIN = """
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 static volatile int sink;
@@ -62,7 +63,7 @@ def test_a_file_that_is_only_opened_is_not_read_and_one_that_is_mapped_is(main, 
 @pytest.mark.parametrize(
     ("body", "words"),
     [
-        (f'{_READS} if (!fopen("table", "r")) return 0; decode(byte);', "stops before.*decode"),
+        (f'{_READS} if (!getenv("TABLE")) return 0; decode(byte);', "stops before.*decode"),
         (f'{_READS} decode(byte); fputs("no table", stderr); return 3;', "status 3.*no table"),
     ],
     ids=["by-function", "by-status"],
@@ -72,6 +73,18 @@ def test_a_build_that_stops_early_where_the_fuzzed_binary_goes_on_is_doubted(
 ):
     proven = prove(main(body), main(f"{_READS} decode(byte);", "afl"))
     assert re.search(words, proven.doubt) and not proven.reads_nothing
+
+
+def test_a_build_that_ends_for_want_of_a_file_is_doubted_unless_it_does_without(
+    programs, main, prove, tmp_path
+):
+    needs = main(f'{_READS} if (!fopen("table", "r")) return 0; decode(byte);')
+    harness = programs.build("picky.c", "asan-only", *LIBFUZZER, "-DFILES")
+    assert "does not find table" in prove(needs).doubt
+    assert "does not find data/table" in prove(harness).doubt
+    assert prove(main(f'{_READS} sink = !fopen("optional", "r"); decode(byte);')).doubt is None
+    (tmp_path / "table").touch()
+    assert prove(needs).doubt is None
 
 
 def test_a_build_of_another_program_is_doubted(programs, prove):
