@@ -37,7 +37,8 @@ add_library(sidecar-drain MODULE native/drain/drain.c native/drain/seen.c)
 add_library(sidecar-shim MODULE
   native/shim/batch.c native/shim/child.c native/shim/entry.c native/shim/fatal.c
   native/shim/modules.c native/shim/observe.c native/shim/opens.c native/shim/reports.c
-  native/shim/runtime.c native/shim/server.c native/shim/state.c native/shim/watch.c)
+  native/shim/runtime.c native/shim/server.c native/shim/spawn.c native/shim/state.c
+  native/shim/watch.c)
 # The sanitizers' fast unwinder has to get through the shim's frames.
 target_compile_options(sidecar-shim PRIVATE -fno-omit-frame-pointer)
 

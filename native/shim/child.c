@@ -99,7 +99,7 @@ void sc_next_input(void) {
     retire = report_leaks();  // every later check would report the same leak
     allocated_before = allocated();
   }
-  if (*sc_shim.setup.log_folder) {
+  if (sc_shim.setup.has_own_log) {
     sc_runtime_pause_checks();
     sc_collect_own_log();
     sc_runtime_resume_checks();

@@ -9,6 +9,7 @@
 #include "shim/fatal.h"
 #include "shim/runtime.h"
 #include "shim/server.h"
+#include "shim/spawn.h"
 #include "shim/state.h"
 
 #define AFL_HELLO_FD 199
@@ -36,6 +37,7 @@ SC_EXPORT int __libc_start_main(main_function *main, int argc, char **argv, void
   if (sc_connect(argv)) {
     sc_load_source();
     sc_runtime_find();
+    sc_redirect_spawned();
     sc_note_runtime_handlers();
     sc_child_prepare();
     real_main = main;

@@ -62,6 +62,7 @@ struct sc_setup {
   uint32_t exit_is_crash;  // in the harness, as under libFuzzer
   int32_t crash_status;    // an exit status that is a crash, or -1
   uint32_t leaks_at_exit;  // the runtime checks for leaks only in its own exit handler
+  uint32_t has_own_log;    // the runtime cannot be given REPORTS, and writes to `log_folder`
   uint32_t notes_opens;    // fill in `missing`
   uint32_t background;     // take only CPU time that nobody else wants
   uint32_t keep_stderr;    // else it goes to /dev/null once the server is ready
@@ -69,7 +70,7 @@ struct sc_setup {
   uint32_t source_fd;      // a descriptor for the source library, or 0
   char input_path[1024];   // empty: standard input, which is a file
   char source_path[1024];  // a library that makes the inputs (source.h); empty: the batch
-  char log_folder[1024];   // where a runtime writes log.PID, if it cannot be given REPORTS
+  char log_folder[1024];   // where the runtimes of other processes write log.PID
 };
 
 struct sc_request {

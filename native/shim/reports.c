@@ -74,19 +74,24 @@ static void collect(const char *name) {
 }
 
 void sc_collect_own_log(void) {
-  if (!*sc_shim.setup.log_folder) return;
+  if (!sc_shim.setup.has_own_log) return;
   char name[32];
   snprintf(name, sizeof name, "log.%d", getpid());
   collect(name);
 }
 
+// Not with opendir, whose malloc would change the heap that the children start with.
 void sc_collect_logs(bool ended) {
-  DIR *folder = *sc_shim.setup.log_folder ? opendir(sc_shim.setup.log_folder) : NULL;
-  if (!folder) return;
-  for (struct dirent *entry; (entry = readdir(folder));) {
-    if (entry->d_name[0] == '.') continue;
-    collect(entry->d_name);
-    if (ended) unlinkat(dirfd(folder), entry->d_name, 0);
+  long folder = syscall(SYS_openat, AT_FDCWD, sc_shim.setup.log_folder, O_RDONLY | O_DIRECTORY);
+  _Alignas(struct dirent64) char entries[2048];
+  for (long size; (size = syscall(SYS_getdents64, folder, entries, sizeof entries)) > 0;) {
+    for (const char *at = entries; at < entries + size;) {
+      const struct dirent64 *entry = (const struct dirent64 *)at;
+      at += entry->d_reclen;
+      if (entry->d_name[0] == '.') continue;
+      collect(entry->d_name);
+      if (ended) syscall(SYS_unlinkat, folder, entry->d_name, 0);
+    }
   }
-  closedir(folder);
+  syscall(SYS_close, folder);
 }

@@ -12,6 +12,6 @@ void sc_load_unwinder(void);  // before a signal handler may need it
 uint32_t sc_report_position(void);
 void sc_report_rewind(uint32_t position);  // takes back what was written since
 
-// For a runtime that writes to `setup.log_folder`: moves what it wrote to REPORTS.
+// Move what runtimes wrote in `setup.log_folder` to REPORTS.
 void sc_collect_own_log(void);     // in a child
 void sc_collect_logs(bool ended);  // in the server; `ended` once their processes are gone

@@ -18,6 +18,7 @@
 #define TICK_MS 20
 #define SHORT_TICK_MS 4      // for a limit that is only a few ticks
 #define STACK_GRACE_MS 1000  // for a runtime to print the stack of a run that timed out
+#define STRAY_GRACE_MS 500
 #define MAX_LISTED 512
 
 static pid_t helpers[MAX_LISTED];
@@ -67,6 +68,29 @@ static void kill_descendants(void) {
     if (!stray) return;
     waitpid(stray, NULL, __WALL);
   }
+}
+
+static bool has_strays(void) {
+  pid_t children[MAX_LISTED];
+  for (size_t i = list_children(children); i--;) {
+    if (!find_helper(children[i]) && !waitpid(children[i], NULL, WNOHANG | __WALL)) return true;
+  }
+  return false;
+}
+
+// Lets the processes that a run left behind finish its work. Some never end, as a daemon does not,
+// so each wait in vain halves the next.
+static void await_strays(int child_signals) {
+  static unsigned in_vain;
+  if (waitpid(-1, NULL, WNOHANG) < 0 || !has_strays()) return;
+  uint64_t whole_ms = sc_min(sc_shim.request.timeout_ms, STRAY_GRACE_MS);
+  uint64_t end_ms = sc_coarse_ms() + (whole_ms >> (sc_shim.request.thorough ? 0 : in_vain));
+  do {
+    struct signalfd_siginfo ignored;
+    poll(&(struct pollfd){child_signals, POLLIN, 0}, 1, SHORT_TICK_MS);
+    syscall(SYS_read, child_signals, &ignored, sizeof ignored);
+  } while (has_strays() && sc_coarse_ms() < end_ms);
+  in_vain = has_strays() ? (unsigned)sc_min(in_vain + 1, 16) : 0;
 }
 
 void sc_quit(void) {
@@ -151,6 +175,7 @@ struct sc_outcome sc_watch(pid_t child, int child_signals) {
     }
     if (now_ms >= kill_at_ms) kill(child, SIGKILL);
   }
+  if (outcome.ending == SC_RETURNED && WIFEXITED(status)) await_strays(child_signals);
   kill(-child, SIGKILL);
   kill_descendants();
   sc_collect_logs(true);

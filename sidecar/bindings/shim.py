@@ -37,7 +37,7 @@ class Setup(Structure):
         *words("table_starts table_ends", c_uint64 * TABLES),
         *words("style deferred late_start fresh_start exit_is_crash"),
         ("crash_status", c_int32),
-        *words("leaks_at_exit notes_opens background keep_stderr nice source_fd"),
+        *words("leaks_at_exit has_own_log notes_opens background keep_stderr nice source_fd"),
         *words("input_path source_path log_folder", c_char * 1024),
     ]
 

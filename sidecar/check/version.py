@@ -16,7 +16,7 @@ from sidecar.model.build import BuildIdentity, Style, file_stamp
 from sidecar.model.crash import Outline
 from sidecar.model.target import LIBRARY_PATH, PRELOAD
 from sidecar.triage import signature
-from sidecar.triage.explain import FORTIFIED
+from sidecar.triage.explain import FORTIFIED, OWN_MALLOC
 
 _PATHS = (LIBRARY_PATH, PRELOAD)
 
@@ -101,6 +101,8 @@ class Version:
                 f"{build.name} reads its input from AFL++'s 1 MiB buffer, where a read past "
                 "the end goes unseen. Copy the input into a malloc of its exact size."
             )
+        if build.hides_heap:
+            yield f"{build.name}: {OWN_MALLOC}"
         if build.fortified:
             yield f"{build.name}: {FORTIFIED}"
         for library in self._own:

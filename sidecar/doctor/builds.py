@@ -18,7 +18,7 @@ from sidecar.model.settings import Settings
 from sidecar.model.target import Target
 from sidecar.model.work import Input
 from sidecar.plugins import engine_for
-from sidecar.triage.explain import FORTIFIED
+from sidecar.triage.explain import FORTIFIED, OWN_MALLOC
 
 _STYLES = {
     Style.MAIN: "each input has a child of its own",
@@ -124,6 +124,9 @@ def _inspection(build: Build, checker: Checker) -> Iterator[Finding]:
             "past the input's end goes unseen.",
             "Unless it does already, copy each input into a malloc of its exact size.",
         )
+    if build.hides_heap:
+        cause, _, remedy = OWN_MALLOC.partition(". ")
+        yield warning("heap", f"{cause}.", remedy)
 
     if not (oracle := build.needs_instrumented_libraries):
         return

@@ -22,6 +22,7 @@ from sidecar.oracles.ubsan import ORACLE as UBSAN
 _HOW = "Build it with -fsanitize=address,undefined or -fsanitize=memory."
 _RUNTIME = re.compile(r"__sidecar_([a-z]+)_v1")
 _FORTIFIED = re.compile(r"__(w?mem|st[rp]|wc|mb|p?read|fread|fgets|recv|get|realpath)\w*_chk")
+_RUNTIME_MALLOC = ("__interceptor_malloc", "__interceptor_trampoline_malloc")
 _NOT_IN_LIBFUZZER = [name for name, oracle in ORACLES.items() if not oracle.combines]
 
 
@@ -113,6 +114,8 @@ def inspect_binary(given: Path, *, reuse: bool = True, flag: str = "-w") -> Buil
         fortified=any(each.needs_instrumented_libraries for each in oracles)
         and _is_fortified(elf, driver),
         runs_driver=runs_driver,
+        own_malloc=bool(symbols.get("malloc"))
+        and symbols["malloc"] not in (symbols.get(name) for name in _RUNTIME_MALLOC),
         runtime=min((mark[1] for mark in map(_RUNTIME.fullmatch, symbols) if mark), default=None),
     )
     return replace(build, name=build.kind)
@@ -136,10 +139,7 @@ def _is_fortified(elf: Elf, driver: Driver) -> bool:
 
 @functools.lru_cache(maxsize=64)
 def runtime_addresses(build: Build) -> dict[str, object]:
-    """Returns fields of shim.Setup. An address is 0 unless it is in the executable itself.
-
-    `log_folder` only says whether one is needed.
-    """
+    """Returns fields of shim.Setup. An address is 0 unless it is in the executable itself."""
     elf = _open(build.path, build.path)
     tables = elf.extents(shim.TABLE_SYMBOLS) if build.finds_leaks else []
 
@@ -151,7 +151,7 @@ def runtime_addresses(build: Build) -> dict[str, object]:
 
     return {
         "leaks_at_exit": build.finds_leaks and lacks("leak_check"),
-        "log_folder": lacks("set_report_fd"),
+        "has_own_log": lacks("set_report_fd"),
         **{field: elf.symbols.get(name, 0) for field, name in shim.RUNTIME_SYMBOLS.items()},
         "table_starts": tuple(start for start, _ in tables),
         "table_ends": tuple(end for _, end in tables),

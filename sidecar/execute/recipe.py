@@ -81,7 +81,7 @@ class Recipe:
             environment["__AFL_DEFER_FORKSRV"] = "1"
         if "PWD" in environment:
             environment["PWD"] = str(places.directory)
-        if runtime["log_folder"]:
+        if runtime["has_own_log"]:
             needed["log_path"] = str(places.logs / "log")
         if runtime["leaks_at_exit"]:
             needed["leak_check_at_exit"] = "1"
@@ -114,5 +114,6 @@ class Recipe:
             source_fd=self.source_fd,
             source_path=os.fsencode(self.source_path),
             input_path=input_path if by_file else b"",
-            **{**runtime, "log_folder": os.fsencode(places.logs) if runtime["log_folder"] else b""},
+            log_folder=os.fsencode(places.logs),
+            **runtime,
         )

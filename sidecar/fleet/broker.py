@@ -97,10 +97,13 @@ class Broker:
             raise
         # The last two come of a host name or an option that the library has let through.
         except (redis.RedisError, OSError, ValueError, TypeError) as error:
-            said = self.address.scrub(str(error)).rstrip(". ")[:300]
+            # Without the command, so that one trouble always has the same words.
+            said = self.address.scrub(str(error).rpartition("caused error: ")[2]).rstrip(". ")[:300]
             remedy = "Check its URL, and that it is running."
             if isinstance(error, redis.AuthenticationError):
                 remedy = "Give the password in the URL or in SIDECAR_BROKER_PASSWORD."
+            elif "maxmemory" in said:
+                remedy = "Raise its maxmemory, or give it the policy allkeys-lru."
             elif "CERTIFICATE" in said:
                 remedy = "Name its authority's file by adding ?ssl_ca_certs=FILE to the URL."
             raise BrokerError(

@@ -51,6 +51,7 @@ class Build:
     run_path: tuple[str, ...] = ()  # the folders in which it looks for them
     fortified: bool = False  # it calls libc's checked copies, which its sanitizer cannot follow
     runs_driver: bool = False  # its own main calls LLVMFuzzerRunDriver
+    own_malloc: bool = False  # it defines malloc, in place of libc's or a sanitizer's
     runtime: str | None = None  # one of ours, which sidecar-cc linked in
 
     @property
@@ -79,6 +80,11 @@ class Build:
         """Whether it would see a read past its input's end, but for AFL++'s oversized buffer."""
         in_buffer = self.shared_input and self.style is not Style.HARNESS
         return in_buffer and any(each.finds_overflows for each in self.oracles)
+
+    @property
+    def hides_heap(self) -> bool:
+        """Whether its sanitizer would watch the heap, but for an allocator of the program's."""
+        return self.own_malloc and not self.runtime and any(not o.combines for o in self.oracles)
 
     @property
     def needs_arguments(self) -> bool:

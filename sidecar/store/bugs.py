@@ -176,7 +176,8 @@ class BugWriter:
         new_rules = rules != build.version.partition(".")[0]
         found = [self._identities.find(fault.signature) for fault in replayed.faults]
         shown = []
-        for fault in replayed.faults:
+        # The bug's own kind goes first, or another report of that place would open a new bug.
+        for fault in sorted(replayed.faults, key=lambda each: each.report.kind != kind):
             same = bug not in found and fault.report.kind == kind
             if same and not new_rules and not fault.unnamed:
                 function = self._about(bug)["function"]

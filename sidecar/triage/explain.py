@@ -12,6 +12,10 @@ from sidecar.triage.stacks import Symbols
 
 _RAW_SUMMARY = re.compile(r"(?m)^(SUMMARY: \w+: \S+) \(.+\+0x[0-9a-f]+\).*$")
 _CXX_LIBRARY = re.compile(r"lib(stdc\+\+|c\+\+|c\+\+abi|unwind)\.so")
+OWN_MALLOC = (
+    "The build has a malloc of its own, so its sanitizer sees no fault on the heap. Build it "
+    "with the system's allocator."
+)
 FORTIFIED = (
     "The build has _FORTIFY_SOURCE, whose checked copies MSan cannot see, so it may report values "
     "that are initialised. Build it with -U_FORTIFY_SOURCE."

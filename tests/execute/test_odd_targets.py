@@ -54,6 +54,27 @@ def test_a_thread_that_a_constructor_starts_is_there_for_every_input(programs, t
         assert bench.found(b".", b"w", b".", b"w") == [(1, *OVERFLOW), (3, *OVERFLOW)]
 
 
+@pytest.mark.parametrize("compiler", [None, "gcc"])
+def test_the_processes_that_a_target_starts_or_leaves_behind_are_heard(
+    programs, tmp_path, compiler
+):
+    with Bench(programs.build("odd.c", "asan", compiler=compiler), tmp_path) as bench:
+        found = bench.found(b"x", b".", b"X", b"d", b".")
+    assert found == [(index, *OVERFLOW) for index in (0, 2, 3)]
+
+
+@pytest.mark.parametrize("compiler", [None, "gcc"])
+def test_a_malloc_of_its_own_is_named(programs, tmp_path, compiler):
+    source = tmp_path / "pool.c"
+    source.write_text(
+        "static char pool[1 << 20], *top = pool;\n"
+        "void *malloc(unsigned long size) { return (top += size + 15 & -16) - size; }\n"
+        "int main(void) { return 0; }\n"
+    )
+    assert inspect_build(programs.build(source, "asan", compiler=compiler)).hides_heap
+    assert not inspect_build(programs.build("odd.c", "asan", compiler=compiler)).hides_heap
+
+
 @pytest.mark.parametrize("flags", [(), OWN_MAIN], ids=["main", "harness"])
 def test_a_plugin_that_is_closed_again_is_named_in_its_leaks(programs, tmp_path, flags):
     plugin = programs.build("plugin.c", "asan-only", "-shared", "-fPIC")

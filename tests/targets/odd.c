@@ -4,6 +4,8 @@
 //   u  overflows an int in add           l  leaks in lose
 //   v  branches on an unset value        T  overflows an int in add, and hangs
 //   t  hangs, as does a newline          w  has the thread from start-up run overflow
+//   x  starts itself on H                X  does so with an empty environment
+//   d  leaves a worker behind, which overflows a little later
 //
 //   S  writes through a wild pointer in wild_write, and a handler of its own calls _exit
 //   A  aborts in complain, and a handler of its own raises the signal again
@@ -61,6 +63,14 @@ static void again(int number) { signal(number, SIG_DFL), raise(number); }
 static void jump(int number) { siglongjmp(recovery, 1); }
 static void open_guard(int number) { mprotect(guard, 4096, PROT_READ | PROT_WRITE); }
 
+static void start_again(int keeps_environment) {
+  int ends[2];
+  if (pipe(ends) || write(ends[1], "H", 1) != 1) return;
+  close(ends[1]), dup2(ends[0], 0), close(2);
+  if (keeps_environment) execl("/proc/self/exe", "again", (char *)NULL);
+  execle("/proc/self/exe", "again", (char *)NULL, (char *[]){NULL});
+}
+
 #ifdef THREAD
 static void *work(void *unused) {
   for (;;) {
@@ -90,6 +100,11 @@ static void parse(const uint8_t *data, size_t size) {
     case 'w':
       sem_post(&posted);
       while (sem_wait(&finished)) continue;
+      break;
+    case 'x':
+    case 'X': start_again(data[0] == 'x'); break;
+    case 'd':
+      if (!fork()) usleep(30000), overflow();
       break;
     case 'S': signal(SIGSEGV, leave), wild_write(); break;
     case 'A': signal(SIGABRT, again), complain(); break;

@@ -33,7 +33,7 @@ static void parse(const uint8_t *data, size_t size) {
     uint32_t fate, size;
     uint8_t data[1 << 20];
   } entry;
-  if (!size) return;
+  if (!size || !getenv("__AFL_SHM_ID")) return;  // the daemon runs the fuzzed binary too
   uint32_t hash = 0;
   for (size_t i = 0; i < size; i++) hash = (hash + data[i]) * 0x9e3779b1;
   if (size >= 8 && !memcmp(data, "sesame!!", 8)) sink++;  // something for CmpLog to log
