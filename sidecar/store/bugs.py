@@ -176,9 +176,10 @@ class BugWriter:
         new_rules = rules != build.version.partition(".")[0]
         found = [self._identities.find(fault.signature) for fault in replayed.faults]
         shown = []
-        # The bug's own kind goes first, or another report of that place would open a new bug.
+        # The bug's own kind goes first, or another report of that place would open a new bug. Once
+        # its frames have names, its report may prove to be a part of one of another kind.
         for fault in sorted(replayed.faults, key=lambda each: each.report.kind != kind):
-            same = bug not in found and fault.report.kind == kind
+            same = bug not in found and (fault.report.kind == kind or rules == _UNNAMED)
             if same and not new_rules and not fault.unnamed:
                 function = self._about(bug)["function"]
                 same = self._identities.is_edit_of(fault.signature, bug, function)
