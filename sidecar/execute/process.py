@@ -27,6 +27,7 @@ from sidecar.model.work import MAX_INPUT_BYTES
 
 _ADDR_NO_RANDOMIZE = 0x0040000
 _EXIT_GRACE_SECONDS = 2
+_EXEC_SECONDS = 0.5
 _SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN)
 _MAX_REPORT = 256 << 10
 _STDERR_TAIL = 16 << 10
@@ -239,12 +240,20 @@ def _kill_family(family: str) -> None:
     """Kills processes by their environment, since they may have left a dead server's group."""
     mark = f"{_FAMILY}={family}".encode()
     killed: set[str] = set()
+    patience = time.monotonic() + _EXEC_SECONDS
     while True:  # until none of them has forked meanwhile
-        before = len(killed)
+        before, is_unsure = len(killed), False
         for pid in filter(str.isdigit, set(os.listdir("/proc")) - killed):
-            with contextlib.suppress(OSError), open(f"/proc/{pid}/environ", "rb") as environment:
-                if mark in environment.read():
+            with contextlib.suppress(OSError):
+                environment = Path(f"/proc/{pid}/environ").read_bytes()
+                if not environment and os.path.exists(f"/proc/{pid}/exe"):
+                    # In the middle of `exec`, a process has neither variables nor arguments.
+                    is_unsure |= not Path(f"/proc/{pid}/cmdline").read_bytes()
+                    environment = Path(f"/proc/{pid}/environ").read_bytes()
+                if mark in environment:
                     os.kill(int(pid), signal.SIGKILL)
                     killed.add(pid)
-        if len(killed) == before:
+        if is_unsure and time.monotonic() < patience:
+            time.sleep(0.001)
+        elif len(killed) == before:
             return

@@ -122,10 +122,11 @@ class Scheduler:
         if not state.needs_proof:
             replay = next((each for each in state.due_replays if each not in started), None)
             return Job(replay, name, [Input(replay.input, "replay")], True) if replay else None
-        # The first two are seeds, and the last has come furthest.
-        ids, has_work = self._held[Lane.SAVED], any(self._held.values()) or state.replays
-        if Proof() in started or not (has_work or state.spare):
+        has_work = any((*self._held.values(), state.replays, state.spare, state.record.suspects))
+        if Proof() in started or not has_work:
             return None
+        # The first two are seeds, and the last has come furthest.
+        ids = self._held[Lane.SAVED]
         numbers = dict.fromkeys((*ids[:2], *ids[-1:], *ids[2:3]))
         samples = [self._log.read(range(n, n + 1), FULL_BATCH_BYTES)[0] for n in numbers]
         return Job(Proof(), name, samples, False)

@@ -336,9 +336,14 @@ def test_a_recording_on_a_full_disk_stalls_no_fuzzer_and_doubles_no_work(
     fuzzing = run("--record", f"{folder}/recording", env=variables)
     wait_for_more_executions(shell)
     disk.fill(4 << 20)
+
+    def written_at():
+        with contextlib.suppress(FileNotFoundError):  # afl-fuzz makes it anew for each input
+            return (shell.out / "default" / ".cur_input").stat().st_mtime_ns
+
     for _ in range(300):  # far more than the ring holds
-        before = (shell.out / "default" / ".cur_input").stat().st_mtime_ns
-        wait_for(lambda b=before: (shell.out / "default" / ".cur_input").stat().st_mtime_ns != b)
+        before = wait_for(written_at)
+        wait_for(lambda before=before: written_at() not in (None, before))
     if folder == "records":
         shell.wait_for_status(lambda now: "The recording lacks" in "".join(now["warnings"]))
     disk.clear()

@@ -274,6 +274,15 @@ def test_inputs_that_hang_go_last_and_get_their_share_and_no_more(has_other_work
     assert 1000 * SHARE / 3 < spent <= 1000 * SHARE + 2
 
 
+def test_a_build_that_has_only_suspects_left_gets_its_proof_and_then_them():
+    machine = Machine(ASAN, jobs=1)
+    state = machine.states["asan"]
+    state.record, state.needs_proof = replace(state.record, suspects=1), True
+    assert [job.tag for job in machine.start()] == [Proof()]
+    machine.running, state.needs_proof = [], False
+    assert [job.tag for job in machine.start()] == [Suspect(0)]
+
+
 def test_the_limit_is_short_only_once_there_has_been_a_hang():
     limit = ShortLimit(2000)
     limit.learn(leaks=False, runs=100, hangs=0, cpu_seconds=0.5)

@@ -68,9 +68,6 @@ def run(
             watchdog.wait()
             if campaign.home.is_dir():
                 drained = wait_for_owed(client, 0 if ended.told_to_quit else drain)
-            else:  # OUT was removed, and no daemon will come for the rings
-                for ring in Path(SHM_FOLDER).glob(f"{campaign.ring_prefix}*"):
-                    ring.unlink(missing_ok=True)
             client.leave()
             alarms.poll(ended_well=not ended.status)
             verdict = print_summary(campaign, drained=drained)
@@ -79,6 +76,9 @@ def run(
                 say(str(error))
         except KeyboardInterrupt:
             pass
+        if not campaign.home.is_dir():  # OUT was removed, and no daemon will come for the rings
+            for ring in Path(SHM_FOLDER).glob(f"{campaign.ring_prefix}*"):
+                ring.unlink(missing_ok=True)
     if fail_on_bug and verdict.has_open_bug:
         return 1
     return ended.status or UNCHECKED * (fail_on_bug and verdict.has_gaps)
