@@ -236,6 +236,16 @@ def kill_leftovers(scratch: Path) -> None:
     _kill_family(_family_prefix(scratch))
 
 
+def _environment_of(pid: str) -> bytes | None:
+    """Returns a process's variables, or None in the middle of its `exec`, when it has none yet."""
+    process = Path("/proc", pid)
+    environment = (process / "environ").read_bytes()
+    if environment or not os.path.exists(process / "exe"):
+        return environment
+    # With its arguments in place, the `exec` may have ended since the first read.
+    return (process / "environ").read_bytes() if (process / "cmdline").read_bytes() else None
+
+
 def _kill_family(family: str) -> None:
     """Kills processes by their environment, since they may have left a dead server's group."""
     mark = f"{_FAMILY}={family}".encode()
@@ -245,12 +255,10 @@ def _kill_family(family: str) -> None:
         before, is_unsure = len(killed), False
         for pid in filter(str.isdigit, set(os.listdir("/proc")) - killed):
             with contextlib.suppress(OSError):
-                environment = Path(f"/proc/{pid}/environ").read_bytes()
-                if not environment and os.path.exists(f"/proc/{pid}/exe"):
-                    # In the middle of `exec`, a process has neither variables nor arguments.
-                    is_unsure |= not Path(f"/proc/{pid}/cmdline").read_bytes()
-                    environment = Path(f"/proc/{pid}/environ").read_bytes()
-                if mark in environment:
+                environment = _environment_of(pid)
+                if environment is None:
+                    is_unsure = True
+                elif mark in environment:
                     os.kill(int(pid), signal.SIGKILL)
                     killed.add(pid)
         if is_unsure and time.monotonic() < patience:
