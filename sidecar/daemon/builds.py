@@ -250,9 +250,9 @@ class Builds:
             self._change_target(target)
             self._target_is_final = True
 
-    def follow_libfuzzer(self, pid: int, binary: str) -> None:
-        if not self._target_is_final:
-            self.adopt(libfuzzer_target(pid, binary))
+    def follow_libfuzzer(self, binary: str) -> None:
+        if not self._target_is_final and self._settings.args is None:
+            self.adopt(libfuzzer_target(self._campaign, binary))
 
     def follow_target(self) -> None:
         """Takes the target's arguments anew, until an instance has been seen fuzzing."""

@@ -151,11 +151,11 @@ class Daemon:
         """Opens new rings. Their executions must not get an earlier fuzzer's arguments."""
         before = set(self.intake.rings)
         self.intake.rings.discover()
-        if new := set(self.intake.rings) - before:
+        if set(self.intake.rings) - before:
             self.builds.follow_target()
-        for ring in new:
-            if ring.way == "libfuzzer":
-                self.builds.follow_libfuzzer(ring.pid, ring.binary)
+        # Old rings too: a libFuzzer that had just ended at the first look may be back in its ring.
+        for binary in {ring.binary for ring in self.intake.rings if ring.way == "libfuzzer"}:
+            self.builds.follow_libfuzzer(binary)
 
     def _keep_house(self, *, with_services: bool) -> None:
         self._require_campaign()

@@ -80,11 +80,6 @@ class Ring:
     def position(self) -> int:
         return int(self._reader.tail)
 
-    @property
-    def pid(self) -> int:
-        """That of its fuzzer."""
-        return int(self._reader.tally.pid)
-
     def tally(self) -> TapRecord:
         """Returns the ring's totals as of the last visit."""
         tally = self._reader.tally

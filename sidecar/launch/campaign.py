@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sidecar.launch.instances import campaign_target
 from sidecar.launch.libfuzzer import LibFuzzerCommand
-from sidecar.launch.processes import directory_of, variables_of, words_of
+from sidecar.launch.processes import directory_of, running, variables_of, words_of
 from sidecar.launch.target import target_from
 from sidecar.model.campaign import Campaign
 from sidecar.model.errors import SetupError
@@ -55,9 +55,14 @@ def find_target(database: Database, campaign: Campaign, settings: Settings) -> T
     return replace(known, args=given.args, mark=given.mark, input_name=name, implicit_file=False)
 
 
-def libfuzzer_target(pid: int, binary: str) -> Target | None:
-    """Returns the target of a running libFuzzer."""
-    words, directory = words_of(pid), directory_of(pid)
-    if not words or not directory or os.path.realpath(f"/proc/{pid}/exe") != binary:
-        return None
-    return LibFuzzerCommand.parse(words[1:]).as_target(binary, directory, variables_of(pid))
+def libfuzzer_target(campaign: Campaign, binary: str) -> Target | None:
+    """Returns the target of a running libFuzzer that feeds this campaign.
+
+    Any of its processes will do: under -fork, the one that wrote to a ring may be gone already.
+    """
+    for pid in running(binary):
+        # In this order, a process that ends meanwhile has no words.
+        variables, directory, words = variables_of(pid), directory_of(pid), words_of(pid)
+        if words and directory and variables.get("SIDECAR_CAMPAIGN") == campaign.id:
+            return LibFuzzerCommand.parse(words[1:]).as_target(binary, directory, variables)
+    return None

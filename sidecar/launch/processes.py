@@ -1,5 +1,6 @@
 """What /proc says of a running fuzzer. Each answer is empty if it has gone, or is not ours."""
 
+import contextlib
 import os
 from pathlib import Path
 
@@ -25,3 +26,13 @@ def directory_of(pid: int) -> Path | None:
         return Path(os.readlink(f"/proc/{pid}/cwd"))
     except OSError:
         return None
+
+
+def running(program: str) -> list[int]:
+    """Returns the processes of an executable, given by its real path."""
+    pids = []
+    for name in filter(str.isdecimal, os.listdir("/proc")):
+        with contextlib.suppress(OSError):
+            if os.readlink(f"/proc/{name}/exe") == program:
+                pids.append(int(name))
+    return pids

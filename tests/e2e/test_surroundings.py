@@ -3,6 +3,7 @@
 import contextlib
 import platform
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,9 @@ from support.campaigns import afl_fuzz
 from support.checking import LIBFUZZER
 from support.commands import Shell
 from support.programs import tool
+from support.waiting import wait_for
+
+from sidecar.launch.processes import running
 
 SECRETS = {"SERVICE_TOKEN": "hunter-two", "UNRELATED": "hunter-three"}
 
@@ -89,14 +93,34 @@ def test_libfuzzer_surroundings_reach_the_checks_and_outlast_the_fuzzer(shell, w
     assert kinds(shell).keys() == {"overflow", "no_bytes", "underflow"}
 
 
-def test_a_libfuzzer_that_something_else_started_tells_its_own_surroundings(shell, work, programs):
+@pytest.mark.parametrize("found", ["running", "between jobs", "between starts"])
+def test_a_libfuzzer_that_something_else_started_tells_its_own_surroundings(
+    shell, work, programs, found
+):
     plain = programs.build("picky.c", "libfuzzer", "-DOPTIONS", "-DVARIABLES")
     asan = programs.build("picky.c", "asan-only", *LIBFUZZER, "-DOPTIONS", "-DVARIABLES")
     work.files("corpus", b"H")
     script = f'eval "$(sidecar env out)" && exec {plain} --mode=x -depth=2 -only_ascii=1 -max_len=1'
-    script += " -fork=1 -ignore_crashes=1 corpus"
-    work.start("sh", "-c", script, env={"DIALECT": "old", "FLAVOUR": "mint"})
-    shell.start("sidecar", "attach", work.out, "-w", asan)
+    variables = {"DIALECT": "old", "FLAVOUR": "mint"}
+
+    def start():
+        return work.start("sh", "-c", f"{script} -fork=1 -ignore_crashes=1 corpus", env=variables)
+
+    if found == "between starts":
+        work.run("sh", "-c", f"{script} -runs=0 corpus", env=variables)
+    else:
+        fuzzer = start()
+    if found == "between jobs":
+        wait_for(shell.rings)
+        fuzzer.send_signal(signal.SIGSTOP)
+        wait_for(lambda: running(str(plain)) == [fuzzer.pid], "its job to end")
+    daemon = shell.start("sidecar", "attach", work.out, "-w", asan)
+    wait_for(lambda: "fuzzer tapped" in daemon.output)
+    if found == "between starts":
+        start()
+    elif found == "between jobs":
+        wait_for(lambda: "build starts again" in daemon.output, "the surroundings to be taken")
+        fuzzer.send_signal(signal.SIGCONT)
     shell.wait_for_bugs("overflow")
 
 
