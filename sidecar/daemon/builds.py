@@ -244,14 +244,18 @@ class Builds:
     def find_target(self, settings: Settings) -> Target | None:
         return find_target(self._database, self._campaign, settings)
 
+    @property
+    def _may_adopt(self) -> bool:
+        return not self._target_is_final and self._settings.args is None
+
     def adopt(self, target: Target | None) -> None:
         """Takes the target of a fuzzer that has no instance, unless one is settled already."""
-        if target and not self._target_is_final and self._settings.args is None:
+        if target and self._may_adopt:
             self._change_target(target)
             self._target_is_final = True
 
     def follow_libfuzzer(self, binary: str) -> None:
-        if not self._target_is_final and self._settings.args is None:
+        if self._may_adopt:
             self.adopt(libfuzzer_target(self._campaign, binary))
 
     def follow_target(self) -> None:

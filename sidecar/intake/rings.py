@@ -7,6 +7,7 @@ import mmap
 import os
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 import posix_ipc
 import structlog
@@ -112,6 +113,10 @@ def _try_lock(fd: int) -> Iterator[bool]:
         yield True
     finally:
         fcntl.flock(fd, fcntl.LOCK_UN)
+
+
+def ring_files(campaign: Campaign) -> list[Path]:
+    return sorted(Path(SHM_FOLDER).glob(f"{campaign.ring_prefix}*"))
 
 
 def _unlink(name: str, fd: int) -> None:

@@ -16,7 +16,7 @@ from sidecar.cli.store import opened
 from sidecar.cli.summary import UNCHECKED, print_summary
 from sidecar.daemon import logs
 from sidecar.daemon.wiring import started
-from sidecar.intake.rings import SHM_FOLDER
+from sidecar.intake.rings import ring_files
 from sidecar.launch.instances import instances
 from sidecar.model.campaign import Campaign
 from sidecar.model.errors import SetupError
@@ -86,6 +86,6 @@ def _check_out(settings: Settings, *, once: bool) -> None:
         return
     if not out.is_dir():
         raise SetupError(f"{out} does not exist. Give the folder that is afl-fuzz's -o.")
-    has_ring = any(Path(SHM_FOLDER).glob(f"{campaign.ring_prefix}*"))
+    has_ring = bool(ring_files(campaign))
     if settings.args is None and not (has_ring or campaign.store.exists() or instances(campaign)):
         raise SetupError(f"{out} has no afl-fuzz instance. Give the folder that is afl-fuzz's -o.")

@@ -17,7 +17,7 @@ from sidecar.cli.settings import settings_from
 from sidecar.cli.summary import UNCHECKED, Verdict, print_summary
 from sidecar.cli.terminal import say
 from sidecar.directed.targets import check_directed
-from sidecar.intake.rings import SHM_FOLDER
+from sidecar.intake.rings import ring_files
 from sidecar.launch.fuzzer import fuzzer_environment, plan
 from sidecar.model.campaign import Campaign
 from sidecar.model.errors import SetupError
@@ -77,7 +77,7 @@ def run(
         except KeyboardInterrupt:
             pass
         if not campaign.home.is_dir():  # OUT was removed, and no daemon will come for the rings
-            for ring in Path(SHM_FOLDER).glob(f"{campaign.ring_prefix}*"):
+            for ring in ring_files(campaign):
                 ring.unlink(missing_ok=True)
     if fail_on_bug and verdict.has_open_bug:
         return 1
