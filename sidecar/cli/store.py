@@ -25,7 +25,8 @@ def opened(out: Path, *, trusted: bool = False) -> Iterator[tuple[Database, Camp
 
 
 def status_and_bugs(out: Path, *, trusted: bool = False) -> tuple[Json, list[Bug]]:
-    with opened(out, trusted=trusted) as (database, campaign):
+    """Reads both as of one moment, or a check that ends in between would be in neither."""
+    with opened(out, trusted=trusted) as (database, campaign), database.transaction(writing=False):
         return read_status(database, campaign), Catalog(database, campaign).bugs()
 
 

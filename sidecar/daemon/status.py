@@ -30,16 +30,19 @@ _MANY_SUSPECTS = 10
 
 
 def read_status(database: Database, campaign: Campaign) -> Json:
-    pid = holder(campaign)
-    progress, owed = Progress(database), OwedLog(database)
+    """Reads the status as of one moment, so that all that it counts as found is owed or done."""
     with database.transaction(writing=False):
-        live = database.fact(facts.LIVE) if pid is not None else {}
-        counters, taps, held = database.counters(), progress.taps(), owed.held()
-        records = [record for record in progress.builds().values() if record.active]
-        catalog = Catalog(database, campaign)
-        states, (sampled, missed) = catalog.states(), catalog.sampled_crashes()
-        target, directed = stored_target(database), database.fact(facts.DIRECTED)
-        fleet, unread = database.fact(facts.FLEET), database.fact(facts.UNREAD)
+        return _status(database, campaign)
+
+
+def _status(database: Database, campaign: Campaign) -> Json:
+    pid, progress, catalog = holder(campaign), Progress(database), Catalog(database, campaign)
+    live = database.fact(facts.LIVE) if pid is not None else {}
+    counters, taps, held = database.counters(), progress.taps(), OwedLog(database).held()
+    records = [record for record in progress.builds().values() if record.active]
+    states, (sampled, missed) = catalog.states(), catalog.sampled_crashes()
+    target, directed = stored_target(database), database.fact(facts.DIRECTED)
+    fleet, unread = database.fact(facts.FLEET), database.fact(facts.UNREAD)
 
     builds = [
         {

@@ -55,8 +55,9 @@ def join(box, server, *words, env=None):
     return daemon
 
 
-def settled(box, patterns):
-    return box.wait_for_status(lambda now: now["patterns"] >= patterns and not now["backlog"])
+def settled(box, paths):
+    """Waits for the checks of so many paths, and of the empty input that libFuzzer adds."""
+    return box.wait_for_status(lambda now: now["patterns"] > paths and not now["backlog"])
 
 
 def ids_of(bugs):

@@ -36,7 +36,9 @@ def bugs(
     assert out
     with opened(out) as (database, own):
         catalog = Catalog(database, own)
-        found = by_urgency(catalog.bugs()) if bug_id is None else [catalog.bug(bug_id)]
+        with database.transaction(writing=False):  # so that what is not yet listed shows as a gap
+            found = by_urgency(catalog.bugs()) if bug_id is None else [catalog.bug(bug_id)]
+            status = read_status(database, own)
         if as_json:
             print_json([bug_json(bug) for bug in found])
         elif bug_id is not None:
@@ -54,5 +56,4 @@ def bugs(
                 print("\nNot counted as bugs:")
             for stall in stalls:
                 print_line(f"  {stall.kind} on {stall.build}: {shown(stall.input)}")
-            status = read_status(database, own)
             print_gaps(gaps(status, drained=status["running"]))
