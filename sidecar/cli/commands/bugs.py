@@ -38,7 +38,7 @@ def bugs(
         catalog = Catalog(database, own)
         with database.transaction(writing=False):  # so that what is not yet listed shows as a gap
             found = by_urgency(catalog.bugs()) if bug_id is None else [catalog.bug(bug_id)]
-            status = read_status(database, own)
+            status = read_status(database, own) if bug_id is None and not as_json else {}
         if as_json:
             print_json([bug_json(bug) for bug in found])
         elif bug_id is not None:
