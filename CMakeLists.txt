@@ -34,11 +34,27 @@ endif()
 
 add_library(sidecar-drain MODULE native/drain/drain.c native/drain/seen.c)
 
+# For code that stands in for libc or must do without: the compiler is to call nothing unasked.
+set(NO_HIDDEN_CALLS -fno-builtin -fno-lto -U_FORTIFY_SOURCE
+  $<$<C_COMPILER_ID:GNU>:-fno-tree-loop-distribute-patterns>)
+
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  add_library(engine OBJECT
+    native/snapshot/calls.c native/snapshot/clocks.c native/snapshot/descriptors.c
+    native/snapshot/files.c native/snapshot/io.c native/snapshot/kernel.c native/snapshot/memory.c
+    native/snapshot/pages.c native/snapshot/regions.c native/snapshot/signals.c
+    native/snapshot/snapshot.c native/snapshot/tracer.c)
+  target_compile_options(engine PRIVATE ${NO_HIDDEN_CALLS})
+else()
+  add_library(engine OBJECT native/snapshot/absent.c)
+endif()
+
 add_library(sidecar-shim MODULE
-  native/shim/batch.c native/shim/child.c native/shim/entry.c native/shim/fatal.c
-  native/shim/modules.c native/shim/observe.c native/shim/opens.c native/shim/reports.c
+  native/shim/batch.c native/shim/child.c native/shim/children.c native/shim/entry.c
+  native/shim/fatal.c native/shim/modules.c native/shim/observe.c native/shim/offsets.c
+  native/shim/opens.c native/shim/outcome.c native/shim/reports.c native/shim/runner.c
   native/shim/runtime.c native/shim/server.c native/shim/spawn.c native/shim/state.c
-  native/shim/watch.c)
+  native/shim/warm.c native/shim/watch.c $<TARGET_OBJECTS:engine>)
 # The sanitizers' fast unwinder has to get through the shim's frames.
 target_compile_options(sidecar-shim PRIVATE -fno-omit-frame-pointer)
 
@@ -64,10 +80,7 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   add_library(sidecar-taint STATIC
     native/trace/record.c native/trace/taint_callbacks.c native/trace/taint_input.c)
   foreach(runtime sidecar-light sidecar-trace sidecar-taint)
-    # They stand in for libc's functions, so the compiler is to call none behind their backs.
-    target_compile_options(${runtime} PRIVATE
-      -fno-builtin -fno-lto -ftls-model=initial-exec -U_FORTIFY_SOURCE
-      $<$<C_COMPILER_ID:GNU>:-fno-tree-loop-distribute-patterns>)
+    target_compile_options(${runtime} PRIVATE ${NO_HIDDEN_CALLS} -ftls-model=initial-exec)
     install(TARGETS ${runtime} DESTINATION sidecar/_files)
   endforeach()
   install(FILES native/link/exports.list native/link/taint_abi.txt DESTINATION sidecar/_files)

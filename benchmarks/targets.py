@@ -13,9 +13,11 @@ Every sanitizer build is clang 19's, whichever clang afl-cc drives.
 """
 
 import os
+import platform
+import re
 import shutil
 import subprocess
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -110,39 +112,32 @@ class Library:
 
 
 @dataclass(frozen=True)
-class Binutil:
-    work: Path
-    name: str
-    program: str
-    args: tuple[str, ...]
-    executions: int
-    harness: bool = False
-    always_undefined: bool = False
+class Package:
+    """A source tree that is configured and made once for each kind, as in docs/sidecar-cc.md."""
 
-    def seeds(self) -> Path:
-        objects = sorted(Path("/usr/lib").glob("*-linux-gnu/crt[1in].o"))
-        return _seed_folder(self.work / "binutils.seeds", map(Path.read_bytes, objects))
+    name: str  # of Debian's source package
+    options: str  # for configure
+    goals: tuple[str, ...]  # each the arguments of one `make`
+    seeds: Callable[[Path], Iterable[bytes]] = lambda _: ()  # given the source's folder
+    needs: "Package | None" = None  # a library, which MSan wants instrumented too
 
-    def build(self, kind: str) -> Path:
-        folder = self._tree(kind.removesuffix("-peer")) / "binutils"
-        if "-" not in kind:
-            return folder / self.program
-        linked = folder / f"{self.program}.served"
-        if not linked.exists():
-            relink = ["make", linked.name, "EXEEXT=.served", f"LDFLAGS={_AFL_RUNTIME}"]
-            _make(relink, folder, SIDECAR_BUILD=kind.partition("-")[0])
-        return linked
-
-    def _tree(self, kind: str) -> Path:
-        """As in docs/sidecar-cc.md."""
-        top = self.work / "binutils"
-        tree = top / f"b.{kind}"
-        if (tree / "binutils" / self.program).exists():
-            return tree
-        print(f"  building binutils ({kind}), which takes minutes", flush=True)
-        tree.mkdir(parents=True, exist_ok=True)
-        if not (top / "src").exists():
+    def source(self, work: Path) -> Path:
+        top = work / self.name
+        if (top / "src").exists():
+            return top / "src"
+        top.mkdir(parents=True, exist_ok=True)
+        if self.name == "binutils":
             _make(["sh", "-c", "tar xf /usr/src/binutils/*.tar.xz && mv binutils-*/ src"], top)
+        else:
+            release = platform.freedesktop_os_release()["VERSION_CODENAME"]
+            _make([HERE.parent / "scripts/debian-source", f"{self.name}/{release}", top])
+        return top / "src"
+
+    def build(self, tree: Path, kind: str, work: Path) -> None:
+        print(f"  building {self.name} ({kind}), which takes minutes", flush=True)
+        if not (configure := self.source(work) / "configure").exists():
+            _make(["autoreconf", "-i"], configure.parent)
+        tree.mkdir(parents=True, exist_ok=True)
         cc, cxx = (
             ("afl-clang-fast", "afl-clang-fast++")
             if kind == "afl"
@@ -150,17 +145,100 @@ class Binutil:
         )
         build = "plain" if kind == "afl" else kind.partition("-")[0]
         flags = "-g -O2" + f" {_COVERAGE}" * kind.endswith("-fuzzed")
-        parts = "gdb gdbserver sim gprofng ld gas gprof nls werror"
-        configure = ["../src/configure", *(f"--disable-{part}" for part in parts.split())]
-        _make(
-            [*configure, "--without-zstd"], tree, SIDECAR_BUILD=build, CC=cc, CXX=cxx, CFLAGS=flags
-        )
-        jobs = f"-j{os.cpu_count()}"
-        _make(["make", jobs, "all-binutils", "MAKEINFO=true"], tree, SIDECAR_BUILD=build)
-        return tree
+        variables = {"SIDECAR_BUILD": build, "CC": cc, "CXX": cxx, "CFLAGS": flags}
+        if self.needs:
+            self.needs.build(tree / self.needs.name, kind, work)
+            variables["PKG_CONFIG_PATH"] = str(tree / self.needs.name / "installed/lib/pkgconfig")
+        _make([configure, f"--prefix={tree}/installed", *self.options.split()], tree, **variables)
+        for goal in self.goals:
+            _make(["make", f"-j{os.cpu_count()}", *goal.split()], tree, SIDECAR_BUILD=build)
 
 
-Program = Library | Binutil
+def _each(prefix: str, names: str) -> str:
+    return " ".join(prefix + name for name in names.split())
+
+
+def _files(folder: Path, pattern: str) -> Iterable[bytes]:
+    return map(Path.read_bytes, sorted(folder.glob(pattern)))
+
+
+def _terminal_descriptions(source: Path) -> Iterable[bytes]:
+    entries = re.findall(rb"(?m)^\w.*\n(?:\t.*\n){4,}", (source / "misc/terminfo.src").read_bytes())
+    return (entry for entry in entries if b"use=" not in entry)
+
+
+_BINUTILS = Package(
+    "binutils",
+    _each("--disable-", "gdb gdbserver sim gprofng ld gas gprof nls werror") + " --without-zstd",
+    ("all-binutils MAKEINFO=true",),
+    lambda _: _files(Path("/usr/lib"), "*-linux-gnu/crt[1in].o"),
+)
+# Without the libraries that they can do without, as MSan needs each one instrumented.
+_TIFF = Package(
+    "tiff",
+    _each("--disable-", "shared cxx zlib libdeflate jpeg old-jpeg jbig lerc lzma zstd webp"),
+    ("-C port", "-C libtiff", "-C tools tiffsplit"),
+    lambda source: _files(source, "test/images/*.tif*"),
+)
+_NCURSES = Package(
+    "ncurses",
+    _each("--without-", "shared debug cxx ada tests manpages gpm"),
+    ("-C include", "-C ncurses", "-C progs"),
+    _terminal_descriptions,
+)
+_PCAP = Package(
+    "libpcap",
+    _each("--disable-", "shared dbus bluetooth rdma usb netmap") + " --without-libnl",
+    ("install",),
+)
+_TCPDUMP = Package(
+    "tcpdump",
+    _each("--without-", "crypto cap-ng smi") + " --disable-local-libpcap",
+    ("tcpdump",),
+    lambda source: _files(source, "tests/*.pcap"),
+    needs=_PCAP,
+)
+_SEED_BYTES, _SEEDS = 4096, 8
+
+
+@dataclass(frozen=True)
+class Tool:
+    """A program of a package, with a plain `main`."""
+
+    work: Path
+    name: str
+    package: Package
+    program: str  # its path in a built tree
+    args: tuple[str, ...]
+    executions: int
+    harness: bool = False
+    always_undefined: bool = False
+
+    def seeds(self) -> Path:
+        found = self.package.seeds(self.package.source(self.work))
+        small = [data for data in found if len(data) < _SEED_BYTES]
+        chosen = small[:: max(len(small) // _SEEDS, 1)][:_SEEDS]
+        return _seed_folder(self.work / f"{self.package.name}.seeds", chosen)
+
+    def build(self, kind: str) -> Path:
+        base = kind.removesuffix("-peer")
+        tree = self.work / self.package.name / f"b.{base}"
+        if not (program := tree / self.program).exists():
+            self.package.build(tree, base, self.work)
+        if "-" not in kind:
+            return program
+        if not (served := program.with_suffix(".served")).exists():
+            kept = program.rename(program.with_suffix(".kept"))
+            relink = ["make", program.name, f"LDFLAGS={_AFL_RUNTIME}"]
+            try:
+                _make(relink, program.parent, SIDECAR_BUILD=kind.partition("-")[0])
+                program.rename(served)
+            finally:
+                kept.rename(program)
+        return served
+
+
+Program = Library | Tool
 
 
 def programs(work: Path) -> dict[str, Program]:
@@ -171,7 +249,18 @@ def programs(work: Path) -> dict[str, Program]:
         Library(work, "stb_image-main", stb, tuple(images.SEEDS), 20_000, harness=False),
         Library(work, "duktape", script, _SCRIPTS, 5000, always_undefined=True),
         Library(work, "duktape-main", script, _SCRIPTS, 5000, harness=False),
-        Binutil(work, "nm", "nm-new", ("-C", "@@"), 2500),
-        Binutil(work, "objdump", "objdump", ("-d", "@@"), 2500, always_undefined=True),
+        Tool(work, "nm", _BINUTILS, "binutils/nm-new", ("-C", "@@"), 2500),
+        Tool(
+            work,
+            "objdump",
+            _BINUTILS,
+            "binutils/objdump",
+            ("-d", "@@"),
+            2500,
+            always_undefined=True,
+        ),
+        Tool(work, "tcpdump", _TCPDUMP, "tcpdump", ("-e", "-vv", "-nr", "@@"), 2500),
+        Tool(work, "tiffsplit", _TIFF, "tools/tiffsplit", ("@@",), 2500),
+        Tool(work, "infotocap", _NCURSES, "progs/tic", ("-C", "@@"), 2500),
     )
     return {program.name: program for program in every}

@@ -14,12 +14,16 @@
 #include "shim/reports.h"
 #include "shim/runtime.h"
 #include "shim/state.h"
+#include "snapshot/snapshot.h"
 
 static pid_t own_pid;  // not that of any process which the target forks
 static size_t allocated_before;
 
 static size_t allocated(void) { return sc_runtime.allocated ? sc_runtime.allocated() : 0; }
 bool sc_in_child(void) { return own_pid != 0; }
+
+// A snapshot's run cannot fork.
+static bool is_own_process(void) { return sc_snapshot_is_taken() || getpid() == own_pid; }
 
 static bool report_leaks(void) {
   bool leaked = sc_runtime_report_leaks();
@@ -30,7 +34,7 @@ static bool report_leaks(void) {
 // Ends a run that called exit: with its stack if that is a crash, else with a leak check.
 static void leave(int status, void *unused) {
   (void)unused;
-  if (getpid() != own_pid) sc_exit(status);
+  if (!is_own_process()) sc_exit(status);
   if (sc_shim.request.observe) sc_print_libraries(true);
   bool in_harness = sc_shim.setup.exit_is_crash && sc_shim.shared->stage == SC_CALLED;
   if (in_harness || (status & 0xff) == sc_shim.setup.crash_status) {
@@ -52,12 +56,12 @@ static void leave(int status, void *unused) {
 // process that the target forked flushes its streams as usual; its parent may be reading them.
 static void leave_late(int status, void *unused) {
   if (!sc_in_child()) return;
-  if (getpid() != own_pid) fflush(NULL);
+  if (!is_own_process()) fflush(NULL);
   leave(status, unused);
 }
 
 static void leave_early(int status, void *unused) {
-  if (getpid() == own_pid) leave(status, unused);
+  if (is_own_process()) leave(status, unused);
 }
 
 static void redirect_if_in_child(void) {
@@ -83,7 +87,7 @@ void sc_child_start(void) {
 }
 
 void sc_next_input(void) {
-  if (getpid() != own_pid) sc_exit(0);
+  if (!is_own_process()) sc_exit(0);
   struct sc_shared *shared = sc_shim.shared;
   if (sc_shim.request.leaks && sc_shim.setup.leaks_at_exit) {
     sc_shim.setup.exit_is_crash = false;

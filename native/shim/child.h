@@ -1,10 +1,10 @@
-// A forked child: runs inputs, records the reports that each one causes, and exits quickly.
+// A child: runs inputs, records the reports that each one causes, and exits quickly.
 #pragma once
 
 #include <stdbool.h>
 
 void sc_child_prepare(void);  // once, before the executable's constructors
-void sc_child_start(void);    // after each fork
+void sc_child_start(void);    // at the start of each
 bool sc_in_child(void);
 void sc_call_initialize(void);  // LLVMFuzzerInitialize, if there is one
 _Noreturn void sc_run_harness(void);

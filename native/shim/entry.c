@@ -11,6 +11,7 @@
 #include "shim/server.h"
 #include "shim/spawn.h"
 #include "shim/state.h"
+#include "snapshot/snapshot.h"
 
 #define AFL_HELLO_FD 199
 
@@ -63,7 +64,9 @@ SC_EXPORT int raise(int signal) {
     return NEXT(raise)(signal);
   }
   sc_next_input();
+  sc_snapshot_pause();
   sc_deliver(sc_shim.shared->current);
+  sc_snapshot_resume();
   return 0;
 }
 

@@ -12,6 +12,7 @@
 #include "shim/reports.h"
 #include "shim/runtime.h"
 #include "shim/state.h"
+#include "snapshot/snapshot.h"
 
 typedef void handler(int, siginfo_t *, void *);
 
@@ -83,7 +84,7 @@ static void report(int signal, const siginfo_t *info, mcontext_t *machine, bool 
 
 static void die(int signal) {
   // Under a hard core limit of 0, only this keeps the kernel from piping a core to a slow handler.
-  prctl(PR_SET_DUMPABLE, 0);
+  if (!sc_snapshot_is_taken()) prctl(PR_SET_DUMPABLE, 0);
   set_action(signal, (struct action){0});
   syscall(SYS_tgkill, getpid(), gettid(), signal);  // at the latest when the handler returns
 }

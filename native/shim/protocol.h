@@ -14,16 +14,18 @@
 //                                      <-   one byte: ready
 //   fills in `request`, `ends`, inputs
 //   one byte: go                       ->
-//                                           forks children until the inputs or the slice run out,
+//                                           runs children until the inputs or the slice run out,
 //                                           fills in `done` and `events`
 //                                      <-   one byte: finished
 //   closes CONTROL                     ->   kills all below it and exits, also in mid-batch
+//
+// A child is a fork, or with `setup.snapshots` one run of a snapshot (runner.h).
 //
 // An input below `done` without an event ran clean. A child shares the memory and may scribble on
 // it, so its readers bound every number that they take from it.
 #pragma once
 
-#include "common/base.h"
+#include "snapshot/tally.h"
 
 #define SC_BATCH_INPUTS 4096
 #define SC_INPUT_BYTES (64u << 20)
@@ -59,6 +61,7 @@ struct sc_setup {
   uint32_t deferred;       // fork at __AFL_INIT, not before main
   uint32_t late_start;     // call `initialize` in each child, as it starts threads
   uint32_t fresh_start;    // each child executes the build anew, as its constructors start threads
+  uint32_t snapshots;      // use them, but for requests that are thorough or observe
   uint32_t exit_is_crash;  // in the harness, as under libFuzzer
   int32_t crash_status;    // an exit status that is a crash, or -1
   uint32_t leaks_at_exit;  // the runtime checks for leaks only in its own exit handler
@@ -107,10 +110,13 @@ struct sc_shared {
   uint32_t warmup_ms;  // the least that a child's first input took in this batch
   uint64_t cpu_us;     // of the batch, in the server and its children
   uint32_t input_read;
-  uint32_t exit_status;  // of the last child
+  uint32_t exit_status;            // of the last child
+  struct sc_snapshot_tally tally;  // of the batch, if it was to use snapshots
 
   // Between a child and the server.
   volatile uint32_t current;       // the input under way
+  volatile uint32_t first_input;   // of the same child
+  volatile uint32_t refusal;       // enum sc_reason: a snapshot leaves `current` to a fork
   volatile uint32_t retired;       // the child left of its own accord, before `current`
   volatile uint32_t report_start;  // of `current`
   volatile uint32_t stage;         // enum sc_stage, of `current`

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "shim/state.h"
+#include "snapshot/snapshot.h"
 
 #define MAX_FRAMES 250
 
@@ -50,7 +51,9 @@ void sc_load_unwinder(void) {
 }
 
 uint32_t sc_report_position(void) {
+  sc_snapshot_pause();
   long position = syscall(SYS_lseek, sc_shim.reports, 0, SEEK_CUR);
+  sc_snapshot_resume();
   return position < 0 ? sc_shim.shared->report_start : (uint32_t)position;
 }
 
@@ -77,7 +80,9 @@ void sc_collect_own_log(void) {
   if (!sc_shim.setup.has_own_log) return;
   char name[32];
   snprintf(name, sizeof name, "log.%d", getpid());
+  sc_snapshot_pause();
   collect(name);
+  sc_snapshot_resume();
 }
 
 // Not with opendir, whose malloc would change the heap that the children start with.

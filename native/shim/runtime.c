@@ -27,6 +27,9 @@ void sc_runtime_find(void) {
       .poison = find(setup->poison, "__asan_poison_memory_region"),
       .allocated = find(setup->allocated_bytes, "__sanitizer_get_current_allocated_bytes"),
       .leak_check = find(setup->leak_check, "__lsan_do_recoverable_leak_check"),
+      .heap_size = find(0, "__sanitizer_get_heap_size"),
+      .fake_stack = find(0, "__asan_get_current_fake_stack"),
+      .find_module = find(0, "__sanitizer_get_module_and_offset_for_pc"),
   };
   // gcc links ASan and UBSan as two libraries, each with a report file of its own.
   void *gcc_ubsan = dlopen("libubsan.so.1", RTLD_LAZY | RTLD_NOLOAD);

@@ -10,6 +10,9 @@ extern struct sc_runtime {
   void (*poison)(const void *, size_t);                               // ASan's
   size_t (*allocated)(void);
   int (*leak_check)(void);
+  size_t (*heap_size)(void);
+  void *(*fake_stack)(void);  // ASan's, which this makes if there is none
+  int (*find_module)(void *pc, char *name, size_t size, void **offset);
 } sc_runtime;
 
 void *sc_in_executable(uint64_t address);  // converts an address in its file to one in memory

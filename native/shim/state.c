@@ -18,8 +18,7 @@ void sc_exit(int status) {
   for (;;) syscall(SYS_exit_group, status);
 }
 
-// Moves a descriptor to a high number, as programs count on the low ones. Standard input is copied.
-static int move_high(long fd) {
+int sc_move_high(long fd) {
   struct rlimit limit = {0};
   getrlimit(RLIMIT_NOFILE, &limit);
   int moved = fcntl((int)fd, F_DUPFD_CLOEXEC, (int)sc_min(limit.rlim_cur * 3 / 4, 900));
@@ -59,18 +58,18 @@ bool sc_connect(char **arguments) {
   sc_shim.is_fresh_child = control < 0;
   if (!sc_shim.is_fresh_child) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);  // until the server watches the control socket
-    sc_shim.control = move_high(control);
+    sc_shim.control = sc_move_high(control);
     char none;  // a daemon that died before that call sends no signal
     if (!syscall(SYS_recvfrom, sc_shim.control, &none, 1, MSG_DONTWAIT, NULL, NULL)) sc_exit(0);
   }
-  sc_shim.memory = move_high(strtol(text, &text, 10));
-  sc_shim.reports = move_high(strtol(text, &text, 10));
-  sc_shim.standard_input = move_high(STDIN_FILENO);
+  sc_shim.memory = sc_move_high(strtol(text, &text, 10));
+  sc_shim.reports = sc_move_high(strtol(text, &text, 10));
+  sc_shim.standard_input = sc_move_high(STDIN_FILENO);
   sc_shim.shared = mmap(NULL, sizeof(struct sc_shared) + SC_INPUT_BYTES, PROT_READ | PROT_WRITE,
                         MAP_SHARED, sc_shim.memory, 0);
   if (sc_shim.shared == MAP_FAILED) sc_exit(126);
   sc_shim.setup = sc_shim.shared->setup;
-  if (sc_shim.setup.source_fd) sc_shim.source_fd = move_high(sc_shim.setup.source_fd);
+  if (sc_shim.setup.source_fd) sc_shim.source_fd = sc_move_high(sc_shim.setup.source_fd);
 
   if (sc_shim.is_fresh_child) {
     sc_shim.request = sc_shim.shared->request;

@@ -5,17 +5,8 @@
 // turns MSan's checks off.
 #pragma once
 
-#include <dlfcn.h>
-
+#include "common/next.h"
 #include "shim/protocol.h"
-
-// The libc function that the shim's function of this name hides.
-#define NEXT(function)                                                     \
-  __extension__({                                                          \
-    static __typeof__(function) *next;                                     \
-    if (!next) next = (__typeof__(function) *)dlsym(RTLD_NEXT, #function); \
-    next;                                                                  \
-  })
 
 // Registers in an mcontext_t.
 #if defined(__x86_64__)
@@ -39,6 +30,7 @@ extern struct sc_shim {
   char **argv;
 } sc_shim;
 
-bool sc_connect(char **arguments);     // returns false if the daemon did not start this process
+bool sc_connect(char **arguments);  // returns false if the daemon did not start this process
+int sc_move_high(long fd);  // as programs count on the low numbers; standard input is copied
 _Noreturn void sc_start_afresh(void);  // in a child: executes the build again, as that child
 _Noreturn void sc_exit(int status);    // runs no exit handlers

@@ -23,6 +23,7 @@
 
 static pid_t helpers[MAX_LISTED];
 static size_t helper_count;
+static pid_t idle_runner;
 
 static bool read_text(const char *path, char *text, size_t capacity) {
   int fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -47,6 +48,7 @@ static size_t list_children(pid_t children[MAX_LISTED]) {
 void sc_spare_helpers(void) { helper_count = list_children(helpers); }
 
 static pid_t *find_helper(pid_t pid) {
+  if (pid == idle_runner) return &idle_runner;
   for (size_t i = 0; i < helper_count; i++) {
     if (helpers[i] == pid) return &helpers[i];
   }
@@ -94,7 +96,7 @@ static void await_strays(int child_signals) {
 }
 
 void sc_quit(void) {
-  helper_count = 0;
+  helper_count = 0, idle_runner = 0;
   kill_descendants();
   sc_exit(0);
 }
@@ -105,6 +107,11 @@ struct meter {
   uint32_t report_end;   // as last seen
   uint64_t reported_ms;  // what was charged when that moved
 };
+
+static uint64_t cpu_us_of(pid_t child) {
+  clockid_t clock;
+  return clock_getcpuclockid(child, &clock) ? 0 : sc_clock_us(clock);
+}
 
 // Returns the limit that the child has exceeded, or SC_RETURNED. An input is charged its CPU time
 // and its sleep, never the time that it waited for a CPU. So a busy machine makes no timeouts.
@@ -117,9 +124,7 @@ static enum sc_ending check_limits(struct meter *meter, pid_t child) {
       ") %c %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %lu";
   if (after_name) sscanf(after_name, format, &state, &pages);
 
-  clockid_t clock;
-  uint64_t now_ms = sc_coarse_ms();
-  uint64_t total_cpu_ms = clock_getcpuclockid(child, &clock) ? 0 : sc_clock_us(clock) / 1000;
+  uint64_t now_ms = sc_coarse_ms(), total_cpu_ms = cpu_us_of(child) / 1000;
   uint64_t cpu_ms = total_cpu_ms - sc_min(meter->last_cpu_ms, total_cpu_ms);
   uint64_t slept_ms = state == 'R' ? 0 : sc_min(now_ms - meter->last_ms, 2 * TICK_MS);
   uint32_t input = sc_shim.shared->current;
@@ -130,53 +135,71 @@ static enum sc_ending check_limits(struct meter *meter, pid_t child) {
   *meter = (struct meter){input, charged_ms, now_ms, total_cpu_ms, report_end, reported_ms};
 
   if (pages * (uint64_t)sysconf(_SC_PAGESIZE) >> 20 > request->memory_mb) return SC_OUT_OF_MEMORY;
-  uint64_t limit_ms = request->timeout_ms + (input == sc_shim.first_input ? request->warmup_ms : 0);
+  bool is_first = input == sc_shim.shared->first_input;
+  uint64_t limit_ms = request->timeout_ms + (is_first ? request->warmup_ms : 0);
   if (report_end) limit_ms = sc_min(limit_ms, reported_ms + request->linger_ms);
   return charged_ms > limit_ms ? SC_TIMED_OUT : SC_RETURNED;
 }
 
-struct sc_outcome sc_watch(pid_t child, int child_signals) {
+static void add_times(struct sc_child *child, uint64_t cpu_us, uint64_t warmup_ms) {
+  struct sc_shared *shared = sc_shim.shared;
+  shared->cpu_us += cpu_us - sc_min(child->cpu_us, cpu_us);
+  shared->warmup_ms = (uint32_t)sc_min(shared->warmup_ms, warmup_ms);
+  child->cpu_us = cpu_us;
+}
+
+struct sc_outcome sc_watch(struct sc_child *child, int child_signals) {
+  pid_t pid = child->pid;
   uint32_t first = sc_shim.first_input;
-  struct meter meter = {.input = first, .last_ms = sc_coarse_ms()};
-  struct sc_outcome outcome = {
-      .ending = SC_RETURNED, .status = SC_NO_STATUS, .warmup_ms = UINT32_MAX};
+  struct meter meter = {first, .last_ms = sc_coarse_ms(), .last_cpu_ms = child->cpu_us / 1000};
+  struct sc_outcome outcome = {.ending = SC_RETURNED, .status = SC_NO_STATUS};
   int tick_ms = sc_shim.request.timeout_ms < 4 * TICK_MS ? SHORT_TICK_MS : TICK_MS;
+  int channel = child->channel, status = 0;
   uint64_t first_ms = 0, kill_at_ms = UINT64_MAX;
   bool stopped = false;
   struct rusage usage = {0};
-  int status = 0;
+  if (pid == idle_runner) idle_runner = 0;
 
   for (;;) {
-    struct pollfd fds[] = {{child_signals, POLLIN, 0}, {sc_shim.control, POLLIN, 0}};
-    poll(fds, 2, tick_ms);
+    struct pollfd fds[] = {
+        {child_signals, POLLIN, 0}, {sc_shim.control, POLLIN, 0}, {channel, POLLIN, 0}};
+    poll(fds, 3, tick_ms);
     if (fds[1].revents) {  // the daemon sends nothing in mid-batch, so it has gone
-      kill(child, SIGKILL);
-      kill(-child, SIGKILL);
+      kill(pid, SIGKILL);
+      kill(-pid, SIGKILL);
       sc_quit();
     }
+    char byte;
+    if (fds[2].revents && kill_at_ms && syscall(SYS_read, channel, &byte, 1) == 1) {
+      add_times(child, cpu_us_of(pid), sc_current_input() > first ? first_ms : UINT32_MAX);
+      idle_runner = pid;
+      return outcome;
+    }
+    if (fds[2].revents) channel = -1;
     struct signalfd_siginfo ignored;
     syscall(SYS_read, child_signals, &ignored, sizeof ignored);
-    pid_t changed = wait4(child, &status, WNOHANG | WUNTRACED, &usage);
+    pid_t changed = wait4(pid, &status, WNOHANG | WUNTRACED, &usage);
     if (changed < 0 || (changed && !WIFSTOPPED(status))) break;
     uint64_t now_ms = sc_coarse_ms();
     if (changed) {  // a persistent loop's way to say that it has finished
       stopped = true;
       kill_at_ms = 0;
     } else if (outcome.ending == SC_RETURNED && now_ms - meter.last_ms >= (uint64_t)tick_ms / 2) {
-      outcome.ending = check_limits(&meter, child);
+      outcome.ending = check_limits(&meter, pid);
       if (meter.input == first) first_ms = meter.charged_ms;
       if (outcome.ending != SC_RETURNED) {
+        child->was_stopped = true;
         sc_collect_logs(false);
         outcome.report_end = sc_report_position();
         bool take_stack = outcome.ending == SC_TIMED_OUT && sc_shim.request.thorough;
-        if (take_stack) kill(child, SIGABRT);
+        if (take_stack) kill(pid, SIGABRT);
         kill_at_ms = take_stack ? now_ms + STACK_GRACE_MS : 0;
       }
     }
-    if (now_ms >= kill_at_ms) kill(child, SIGKILL);
+    if (now_ms >= kill_at_ms) kill(pid, SIGKILL);
   }
   if (outcome.ending == SC_RETURNED && WIFEXITED(status)) await_strays(child_signals);
-  kill(-child, SIGKILL);
+  kill(-pid, SIGKILL);
   kill_descendants();
   sc_collect_logs(true);
 
@@ -189,8 +212,10 @@ struct sc_outcome sc_watch(pid_t child, int child_signals) {
       outcome.ending = outcome.signal == SIGKILL ? SC_OUT_OF_MEMORY : SC_SIGNALLED;
     }
   }
-  if (outcome.ending == SC_RETURNED || meter.input != first) outcome.warmup_ms = (uint32_t)first_ms;
-  outcome.cpu_us = (uint64_t)(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1000000 +
-                   (uint64_t)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec);
+  uint64_t cpu_us = (uint64_t)(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1000000 +
+                    (uint64_t)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec);
+  bool first_ended = (outcome.ending == SC_RETURNED && child->channel < 0) || meter.input != first;
+  add_times(child, cpu_us, first_ended ? first_ms : UINT32_MAX);
+  child->pid = 0;
   return outcome;
 }

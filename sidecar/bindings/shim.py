@@ -3,6 +3,7 @@
 from ctypes import Structure, c_char, c_int32, c_uint32, c_uint64
 from typing import Any
 
+from sidecar.bindings.snapshot import SnapshotTally
 from sidecar.model.work import MAX_BATCH_INPUTS
 
 REPORT_BYTES = 8 << 20
@@ -35,7 +36,7 @@ class Setup(Structure):
         *words("harness initialize", c_uint64),
         *((field, c_uint64) for field in RUNTIME_SYMBOLS),
         *words("table_starts table_ends", c_uint64 * TABLES),
-        *words("style deferred late_start fresh_start exit_is_crash"),
+        *words("style deferred late_start fresh_start snapshots exit_is_crash"),
         ("crash_status", c_int32),
         *words("leaks_at_exit has_own_log notes_opens background keep_stderr nice source_fd"),
         *words("input_path source_path log_folder", c_char * 1024),
@@ -63,7 +64,9 @@ class Shared(Structure):
         ("request", Request),
         *words("threads done event_count warmup_ms"),
         ("cpu_us", c_uint64),
-        *words("input_read exit_status current retired report_start stage"),
+        *words("input_read exit_status"),
+        ("tally", SnapshotTally),
+        *words("current first_input refusal retired report_start stage"),
         ("slice_end_ms", c_uint64),
         ("missing", c_char * 256),
         ("reached_before_open", c_uint32),

@@ -1,4 +1,8 @@
-"""Runs inputs in forked children of a build: one for each input, or many in a harness or a loop."""
+"""Runs inputs in children of a build: one for each input, or many in a harness or a loop.
+
+A child is a run from a snapshot where that can be, and a fork otherwise. One that runs alone is
+always a fork.
+"""
 
 import base64
 import ctypes
@@ -12,6 +16,7 @@ from dataclasses import replace
 from typing import Any
 
 from sidecar.bindings import disk, shim
+from sidecar.bindings.snapshot import SnapshotTally
 from sidecar.execute.executor import Executor, Workspace
 from sidecar.execute.frames import mend_frames
 from sidecar.execute.process import Server, ServerGone
@@ -19,6 +24,7 @@ from sidecar.execute.recipe import Recipe
 from sidecar.execute.scratch import Places, make_places, remove, sweep
 from sidecar.execute.startup import BY_HAND, start_server
 from sidecar.model.errors import BuildError
+from sidecar.model.snapshots import SnapshotUse
 from sidecar.model.work import (
     FULL_BATCH_BYTES,
     MAX_BATCH_INPUTS,
@@ -44,17 +50,24 @@ class ForkEngine:
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
         self._lock = threading.Lock()
+        self._tally = SnapshotTally()
 
     def learn(self, **changes: Any) -> None:
         """Replaces the recipe with a changed one, for every thread."""
         with self._lock:
             self.recipe = replace(self.recipe, **changes)
 
+    def count(self, tally: SnapshotTally) -> None:
+        with self._lock:
+            self._tally.add(tally)
+
     def open(self, workspace: Workspace) -> Executor:
         return ForkExecutor(self, workspace)
 
     def state(self) -> Mapping[str, Any]:
-        return {}
+        with self._lock:
+            use = self._tally.use() if self.recipe.uses_snapshots else SnapshotUse("fork")
+        return use._asdict()
 
 
 class ForkExecutor:
@@ -170,6 +183,7 @@ class ForkExecutor:
                 inputs = inputs[: max(min(server.shared.current, len(inputs) - 1), 1)]
                 continue
             self._servers[detailed] = server
+            self._engine.count(server.shared.tally)
             if not ran.done:
                 raise BuildError(f"The forkserver of {self._path} ran no input.", BY_HAND)
             assert self._places

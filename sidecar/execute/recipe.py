@@ -41,6 +41,10 @@ class Recipe:
     def leaks(self) -> bool:
         return self.build.finds_leaks and self.settings.leaks != "off"
 
+    @property
+    def uses_snapshots(self) -> bool:
+        return self.settings.reuse and not self.source_path and not self.is_observed
+
     def through_main(self) -> "Recipe":
         """Returns the same, but with the user's own `main` where that would be skipped."""
         if not self.build.skips_main:
@@ -105,6 +109,7 @@ class Recipe:
             deferred=build.deferred,
             late_start=self.late_start,
             fresh_start=self.fresh_start,
+            snapshots=self.uses_snapshots,
             exit_is_crash=self.exit_is_crash,
             crash_status=-1 if crash_status is None else crash_status,
             background=background,

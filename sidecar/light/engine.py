@@ -20,7 +20,7 @@ class LightEngine(ForkEngine):
         return LightExecutor(self, workspace)
 
     def state(self) -> Mapping[str, Any]:
-        return self.switch.current._asdict()
+        return {**super().state(), **self.switch.current._asdict()}
 
 
 class LightExecutor:

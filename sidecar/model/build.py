@@ -147,6 +147,9 @@ class BuildRecord:
     suspended: str | None = None  # why
     mode: str | None = None  # as its engine tells
     heap_gb: int | None = None
+    engine: str | None = None  # and these three, of model.snapshots.SnapshotUse
+    fallback_share: float = 0
+    fallback_reason: str | None = None
     surroundings: str = ""  # a hash of those in which `done` was done
     doubt: str | None = None  # why its checks may prove nothing
     plugins: Mapping[str, str] = field(default_factory=dict)  # with their hashes when first seen

@@ -1,19 +1,20 @@
 """What C and Python both read is the same on both sides."""
 
 import ctypes
+import re
 import subprocess
 
 import pytest
 from support import tap
 from support.programs import TARGETS, tool
 
-from sidecar.bindings import drain, shim
+from sidecar.bindings import drain, shim, snapshot
 from sidecar.directed import area
 from sidecar.model import work
 from sidecar.model.build import Style
 
 NATIVE = TARGETS.parent.parent / "native"
-MODULES = (drain, area, shim, tap)
+MODULES = (drain, area, shim, snapshot, tap)
 STRUCTURES = [
     value
     for module in MODULES
@@ -33,6 +34,7 @@ CONSTANTS = {
     **{prefix + member.name: member for prefix, enum in ENUMS.items() for member in enum},
     **{f"SC_{member.name}": member for member in (*work.Status, *work.Ending)},
     **{f"SC_WAY_{way.upper()}": number for number, way in enumerate(drain.WAYS)},
+    **{f"SC_FOR_{name.upper()}": n for n, name in enumerate(snapshot.REASONS) if n},
     "SC_MODE_EDGES": drain.MODES.index("simplify_trace"),
     "SC_MODE_COUNTS": drain.MODES.index("unique_trace"),
     "SC_MODE_SAVED_ONLY": drain.MODES.index("coverage_increase"),
@@ -43,7 +45,7 @@ CONSTANTS = {
 
 def facts_of(structure):
     """C expressions, and the values that Python expects of them."""
-    name = f"struct sc_{structure.__name__.lower()}"
+    name = "struct sc" + re.sub("([A-Z])", r"_\1", structure.__name__).lower()
     facts = {
         f"sizeof({name})": ctypes.sizeof(structure),
         f"_Alignof({name})": ctypes.alignment(structure),

@@ -13,7 +13,9 @@ from support.programs import tool
 NATIVE = Path(__file__).parents[2] / "native"
 FOLDERS = sorted({path.parent.name for path in NATIVE.glob("*/*.[ch]")})
 X86 = platform.machine() == "x86_64"
-OTHER_KERNEL = "kernel_neon.c" if X86 else "kernel_avx2.c"
+OTHERS = (
+    "tap/kernel_neon.c|snapshot/absent.c" if X86 else r"tap/kernel_avx2.c|snapshot/(?!absent).*"
+)
 FLAGS = ["-D_GNU_SOURCE", "-fno-builtin", "-pipe", f"-I{NATIVE}", *(["-mavx2"] if X86 else [])]
 
 
@@ -32,7 +34,11 @@ def uses(tmp_path_factory):
 
     defined, needed = defaultdict(set), defaultdict(set)
     for folder in FOLDERS:
-        sources = [path for path in (NATIVE / folder).glob("*.c") if path.name != OTHER_KERNEL]
+        sources = [
+            path
+            for path in (NATIVE / folder).glob("*.c")
+            if not re.fullmatch(OTHERS, f"{folder}/{path.name}")
+        ]
         if not sources:
             continue
         out = tmp_path_factory.mktemp(folder)
@@ -68,4 +74,4 @@ def test_no_file_depends_on_itself(uses, folder):
 
 def test_the_shim_needs_nothing_from_the_search(uses):
     needs = {each for user, used in uses.items() if user.startswith("shim/") for each in used}
-    assert {each.partition("/")[0] for each in needs} == {"common", "shim"}
+    assert {each.partition("/")[0] for each in needs} == {"common", "shim", "snapshot"}

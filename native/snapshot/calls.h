@@ -1,0 +1,6 @@
+// Answers a run's system call: makes it, does as if, or refuses it. What is not known is refused.
+#pragma once
+
+#include "snapshot/kernel.h"
+
+long sc_answer(const struct sc_call *call);

@@ -1,0 +1,72 @@
+// What the engine has in place of libc: system calls that are not trapped, and memory of its own.
+//
+// It runs in signal handlers, inside the sanitizers' runtimes, while the program's memory is
+// write-protected. So it calls nothing in libc, and keeps its state outside the snapshot.
+#pragma once
+
+#include <errno.h>
+#include <sys/syscall.h>
+#include <ucontext.h>
+
+#include "snapshot/tally.h"
+
+#define SC_PAGE 4096ul
+
+// A system call of the program's. Its handler returns the result, or one of the two below.
+struct sc_call {
+  long number, arg[6];
+  ucontext_t *context;
+};
+
+#define SC_NOT_MINE (-5000l)
+#define SC_REFUSED(reason) (SC_NOT_MINE - (reason))
+
+static inline bool sc_is_refused(long result) {
+  return result < SC_NOT_MINE && result > SC_REFUSED(SC_REASONS);
+}
+
+static inline bool sc_failed(long result) { return result < 0 && result > -4096; }
+
+long sc_syscall(long number, long a, long b, long c, long d, long e, long f);
+#define SC_SYS_(number, a, b, c, d, e, f, ...) \
+  sc_syscall(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+#define SC_SYS(name, ...) SC_SYS_(SYS_##name, __VA_ARGS__, 0, 0, 0, 0, 0, 0)
+
+static inline long sc_pass(const struct sc_call *call) {
+  const long *arg = call->arg;
+  return sc_syscall(call->number, arg[0], arg[1], arg[2], arg[3], arg[4], arg[5]);
+}
+
+extern const char sc_untrapped_start[], sc_untrapped_end[];  // the code whose calls are not trapped
+void sc_sigreturn(void);                                     // which is part of it
+
+// Calls `function` on the stack that ends at `top`, and returns. `*place` notes where it returns.
+void sc_detour(void **place, void *top, void (*function)(void));
+// Calls `function` in the same way, and then returns once more from the sc_detour that noted
+// `place`.
+_Noreturn void sc_return_again(void **place, void *top, void (*function)(void));
+
+void *sc_own_memory(size_t size);  // zeroed; exits if there is none
+
+static inline uintptr_t sc_page_of(uintptr_t address) { return address & ~(SC_PAGE - 1); }
+
+static inline void sc_copy(void *to, const void *from, size_t size) {
+  __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
+}
+
+static inline void sc_clear(void *to, size_t size) {
+  __asm__ volatile("rep stosb" : "+D"(to), "+c"(size) : "a"(0) : "memory");
+}
+
+// Returns what follows `start` in `text`, or NULL if it begins otherwise.
+static inline const char *sc_after(const char *text, const char *start) {
+  while (*start && *text == *start) text++, start++;
+  return *start ? NULL : text;
+}
+
+static inline bool sc_equals(const char *text, const char *other) {
+  const char *rest = sc_after(text, other);
+  return rest && !*rest;
+}
+
+uint64_t sc_read_number(const char **text, unsigned base);  // skips blanks first

@@ -1,0 +1,155 @@
+#include "snapshot/snapshot.h"
+
+#include <fcntl.h>
+#include <linux/audit.h>
+#include <sys/prctl.h>
+
+#include "snapshot/calls.h"
+#include "snapshot/clocks.h"
+#include "snapshot/descriptors.h"
+#include "snapshot/files.h"
+#include "snapshot/memory.h"
+#include "snapshot/pages.h"
+#include "snapshot/signals.h"
+#include "snapshot/tracer.h"
+
+#define BY_USER_DISPATCH 2  // an si_code of SIGSYS
+#define WAS_A_WRITE 2       // in a page fault's error code
+
+extern const ptrdiff_t __rseq_offset __attribute__((weak));
+
+static struct {
+  char stack[256 << 10];
+  _Alignas(16) char floating_point[512];
+  struct sc_host host;
+  struct sc_run_end last;
+  enum sc_reason failure;
+  void *place;             // on the program's stack, where each run starts
+  volatile char dispatch;  // the kernel reads it at each system call
+  unsigned pauses;
+  bool blocks_signals;  // the run that ended did
+} *engine;
+
+static void *top_of_stack(void) { return engine->stack + sizeof engine->stack; }
+
+// A host gives the input of a runner that dies to a fork.
+static void give_up(void) { SC_SYS(exit_group, 126); }
+
+static void start_next_run(void) {
+  sc_signals_unblock();
+  engine->host.between_runs(engine->last);
+  sc_clocks_start();
+  __asm__ volatile("fxrstor64 %0" : : "m"(engine->floating_point));
+  sc_snapshot_resume();
+}
+
+static void restore(void) {
+  bool may_be_pending = engine->blocks_signals || sc_clocks_have_timer();
+  sc_clocks_restore();
+  sc_tracer_restore();
+  if (!sc_descriptors_restore() || !sc_files_restore(engine->last.how != SC_RUN_EXITED) ||
+      !sc_signals_restore(may_be_pending) || !sc_memory_restore()) {
+    give_up();
+  }
+  start_next_run();
+}
+
+static _Noreturn void end_run(const ucontext_t *context, struct sc_run_end end) {
+  if (engine->pauses) give_up();  // it is the host that has failed
+  sc_snapshot_pause();
+  engine->last = end;
+  engine->blocks_signals = *(const uint64_t *)&context->uc_sigmask;
+  sc_return_again(&engine->place, top_of_stack(), restore);
+}
+
+static _Noreturn void refuse(const ucontext_t *context, enum sc_reason reason, long call) {
+  end_run(context, (struct sc_run_end){SC_RUN_REFUSED, (int)call, reason});
+}
+
+static void on_call(const siginfo_t *info, ucontext_t *context) {
+  greg_t *r = context->uc_mcontext.gregs;
+  struct sc_call call = {info->si_syscall,
+                         {r[REG_RDI], r[REG_RSI], r[REG_RDX], r[REG_R10], r[REG_R8], r[REG_R9]},
+                         context};
+  if (info->si_code != BY_USER_DISPATCH || info->si_arch != AUDIT_ARCH_X86_64) {
+    refuse(context, SC_FOR_SIGNAL, 0);
+  }
+  if (!sc_tracer_is_running() && (call.number == SYS_exit_group || call.number == SYS_exit)) {
+    end_run(context, (struct sc_run_end){.how = SC_RUN_EXITED, .number = call.arg[0] & 0xff});
+  }
+  long result = sc_answer(&call);
+  if (sc_is_refused(result)) refuse(context, (enum sc_reason)(SC_NOT_MINE - result), call.number);
+  r[REG_RAX] = result;
+}
+
+// Returns false for a fault of the program's own, which is just as it would be in a fork.
+static bool on_fault(const siginfo_t *info, ucontext_t *context) {
+  uintptr_t address = (uintptr_t)info->si_addr;
+  // The kernel may have found no open page for a signal's frame.
+  if (info->si_code == SI_KERNEL) refuse(context, SC_FOR_CRASH, 0);
+  if (info->si_code != SEGV_ACCERR) return false;
+  bool is_write = context->uc_mcontext.gregs[REG_ERR] & WAS_A_WRITE;
+  if (is_write && sc_pages_take_fault(address)) return true;
+  const struct sc_region *region = sc_region_of(address);
+  if (region->is_limited || region->kind == SC_HEAP_ROOM) refuse(context, SC_FOR_CRASH, 0);
+  if (is_write && region->kind == SC_WRITABLE) refuse(context, SC_FOR_MEMORY, 0);
+  return false;
+}
+
+static void on_signal(int signal, siginfo_t *info, void *context) {
+  if (signal == SIGSYS) return on_call(info, context);
+  if (signal == SIGSEGV && on_fault(info, context)) return;
+  if (sc_signals_is_fatal(signal)) {
+    end_run(context, (struct sc_run_end){.how = SC_RUN_SIGNALLED, .number = signal});
+  }
+  if (!sc_signals_forward(info, context)) refuse(context, SC_FOR_SIGNAL, 0);
+}
+
+// The kernel writes to the thread's rseq area whenever it pleases.
+static bool pin_rseq(void) {
+  uintptr_t thread;
+  __asm__("mov %%fs:0, %0" : "=r"(thread));
+  uintptr_t area = thread + (uintptr_t)(&__rseq_offset ? __rseq_offset : 0);
+  return sc_pages_pin(area, area + 32);
+}
+
+static void take(void) {
+  engine->failure = SC_FOR_START_UP;
+  if (!sc_descriptors_take(engine->host.reports, engine->host.rewinds)) return;
+  int pagemap = sc_descriptors_hide(SC_SYS(open, "/proc/self/pagemap", O_RDONLY));
+  sc_pages_prepare(pagemap);
+  sc_clocks_prepare();
+  sc_files_prepare();
+  sc_signals_prepare();
+  sc_tracer_prepare();
+  if (pagemap < 0 || !sc_memory_prepare() || !sc_regions_read()) return;
+  if (!sc_memory_take((uintptr_t)engine->place) || !pin_rseq() || !sc_signals_take(on_signal) ||
+      !sc_signals_restore(false) || !sc_pages_protect()) {
+    return;
+  }
+  engine->failure = SC_NO_REASON;
+  start_next_run();
+}
+
+enum sc_reason sc_snapshot_take(struct sc_host host) {
+  engine = sc_own_memory(sizeof *engine);
+  engine->host = host;
+  engine->pauses = 1;
+  if (SC_SYS(prctl, PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON, sc_untrapped_start,
+             sc_untrapped_end - sc_untrapped_start, &engine->dispatch)) {
+    return SC_FOR_KERNEL;
+  }
+  __asm__ volatile("fxsave64 %0" : "=m"(engine->floating_point));
+  sc_detour(&engine->place, top_of_stack(), take);
+  return engine->failure;
+}
+
+bool sc_snapshot_is_taken(void) { return engine; }
+
+void sc_snapshot_pause(void) {
+  if (engine && !engine->pauses++) engine->dispatch = SYSCALL_DISPATCH_FILTER_ALLOW;
+}
+
+void sc_snapshot_resume(void) {
+  if (engine && !--engine->pauses) engine->dispatch = SYSCALL_DISPATCH_FILTER_BLOCK;
+}
