@@ -51,12 +51,16 @@ endif()
 
 add_library(sidecar-shim MODULE
   native/shim/batch.c native/shim/child.c native/shim/children.c native/shim/entry.c
-  native/shim/fatal.c native/shim/modules.c native/shim/observe.c native/shim/offsets.c
+  native/shim/fatal.c native/shim/leaks.c native/shim/reachable.c native/shim/modules.c native/shim/observe.c native/shim/offsets.c
   native/shim/opens.c native/shim/outcome.c native/shim/reports.c native/shim/runner.c
   native/shim/runtime.c native/shim/server.c native/shim/spawn.c native/shim/state.c
   native/shim/warm.c native/shim/watch.c $<TARGET_OBJECTS:engine>)
 # The sanitizers' fast unwinder has to get through the shim's frames.
 target_compile_options(sidecar-shim PRIVATE -fno-omit-frame-pointer)
+
+add_library(sidecar-snapshot MODULE
+  native/fuzzed/children.c native/fuzzed/coverage.c native/fuzzed/entry.c native/fuzzed/runner.c
+  native/fuzzed/server.c native/fuzzed/state.c native/fuzzed/trial.c $<TARGET_OBJECTS:engine>)
 
 # What sidecar-cc links into the user's programs.
 foreach(part build_tools harness_main libfuzzer_wrap)
@@ -86,5 +90,5 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   install(FILES native/link/exports.list native/link/taint_abi.txt DESTINATION sidecar/_files)
 endif()
 
-install(TARGETS sidecar-tap sidecar-drain sidecar-shim DESTINATION sidecar/_files)
+install(TARGETS sidecar-tap sidecar-drain sidecar-shim sidecar-snapshot DESTINATION sidecar/_files)
 install(DIRECTORY afl_patch systemd DESTINATION sidecar/_files)

@@ -8,6 +8,7 @@
 
 #include "shim/batch.h"
 #include "shim/fatal.h"
+#include "shim/leaks.h"
 #include "shim/modules.h"
 #include "shim/observe.h"
 #include "shim/opens.h"
@@ -26,7 +27,7 @@ bool sc_in_child(void) { return own_pid != 0; }
 static bool is_own_process(void) { return sc_snapshot_is_taken() || getpid() == own_pid; }
 
 static bool report_leaks(void) {
-  bool leaked = sc_runtime_report_leaks();
+  bool leaked = sc_report_leaks();
   if (leaked) sc_print_libraries(false);
   return leaked;
 }

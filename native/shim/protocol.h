@@ -65,6 +65,7 @@ struct sc_setup {
   uint32_t exit_is_crash;  // in the harness, as under libFuzzer
   int32_t crash_status;    // an exit status that is a crash, or -1
   uint32_t leaks_at_exit;  // the runtime checks for leaks only in its own exit handler
+  uint32_t has_own_roots;  // the user has told the leak check where to look for pointers
   uint32_t has_own_log;    // the runtime cannot be given REPORTS, and writes to `log_folder`
   uint32_t notes_opens;    // fill in `missing`
   uint32_t background;     // take only CPU time that nobody else wants

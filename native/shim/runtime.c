@@ -6,8 +6,6 @@
 
 #include "shim/state.h"
 
-#define MAX_SEGMENTS 40
-
 struct sc_runtime sc_runtime;
 
 void *sc_in_executable(uint64_t address) { return (void *)(_r_debug.r_map->l_addr + address); }
@@ -27,6 +25,10 @@ void sc_runtime_find(void) {
       .poison = find(setup->poison, "__asan_poison_memory_region"),
       .allocated = find(setup->allocated_bytes, "__sanitizer_get_current_allocated_bytes"),
       .leak_check = find(setup->leak_check, "__lsan_do_recoverable_leak_check"),
+      .owns = find(0, "__sanitizer_get_ownership"),
+      .block_of = find(0, "__sanitizer_get_allocated_begin"),
+      .size_of = find(0, "__sanitizer_get_allocated_size"),
+      .is_poisoned = find(0, "__asan_address_is_poisoned"),
       .heap_size = find(0, "__sanitizer_get_heap_size"),
       .fake_stack = find(0, "__asan_get_current_fake_stack"),
       .find_module = find(0, "__sanitizer_get_module_and_offset_for_pc"),
@@ -66,60 +68,4 @@ void sc_runtime_redirect_reports(void) {
   void *fd = (void *)(intptr_t)sc_shim.reports;
   if (sc_runtime.set_report_fd) sc_runtime.set_report_fd(fd);
   if (sc_runtime.set_ubsan_report_fd) sc_runtime.set_ubsan_report_fd(fd);
-}
-
-typedef int visitor(struct dl_phdr_info *, size_t, void *);
-struct visit {
-  visitor *function;
-  void *data;
-};
-static bool checking_leaks;
-
-// Cuts the runtime's own tables out of the segments that a leak check scans. They hold no pointers,
-// and their 8 MB of untouched pages would be most of what the check costs.
-static int hide_tables(struct dl_phdr_info *module, size_t size, void *data) {
-  const struct visit *visit = data;
-  size_t count = module->dlpi_phnum;
-  if (*module->dlpi_name || count + SC_TABLES > MAX_SEGMENTS) {
-    return visit->function(module, size, visit->data);
-  }
-  ElfW(Phdr) segments[MAX_SEGMENTS];
-  for (size_t i = 0; i < count; i++) segments[i] = module->dlpi_phdr[i];
-  for (size_t table = 0; table < SC_TABLES; table++) {
-    uint64_t start = sc_shim.setup.table_starts[table], end = sc_shim.setup.table_ends[table];
-    for (size_t i = 0; start < end && i < count; i++) {
-      uint64_t segment_end = segments[i].p_vaddr + segments[i].p_memsz;
-      if (segments[i].p_type != PT_LOAD || start <= segments[i].p_vaddr || end > segment_end)
-        continue;
-      segments[count] = segments[i];
-      segments[count].p_vaddr = end;
-      segments[count++].p_memsz = segment_end - end;
-      segments[i].p_memsz = start - segments[i].p_vaddr;
-      break;
-    }
-  }
-  struct dl_phdr_info changed = *module;
-  changed.dlpi_phdr = segments;
-  changed.dlpi_phnum = (ElfW(Half))count;
-  return visit->function(&changed, size, visit->data);
-}
-
-SC_EXPORT int dl_iterate_phdr(visitor *function, void *data) {
-  if (!checking_leaks) return NEXT(dl_iterate_phdr)(function, data);
-  return NEXT(dl_iterate_phdr)(hide_tables, &(struct visit){function, data});
-}
-
-// Zeroes the target's dead frames, whose pointers the leak check would count as live.
-__attribute__((noinline)) static void scrub_stack(void) {
-  volatile uintptr_t words[2048];
-  for (size_t i = 0; i < sizeof words / sizeof *words; i++) words[i] = 0;
-}
-
-bool sc_runtime_report_leaks(void) {
-  if (!sc_runtime.leak_check) return false;
-  scrub_stack();
-  checking_leaks = true;
-  bool leaked = sc_runtime.leak_check();
-  checking_leaks = false;
-  return leaked;
 }

@@ -10,6 +10,9 @@ extern struct sc_runtime {
   void (*poison)(const void *, size_t);                               // ASan's
   size_t (*allocated)(void);
   int (*leak_check)(void);
+  int (*owns)(const void *), (*is_poisoned)(const void *);
+  const void *(*block_of)(const void *);
+  size_t (*size_of)(const void *);
   size_t (*heap_size)(void);
   void *(*fake_stack)(void);  // ASan's, which this makes if there is none
   int (*find_module)(void *pc, char *name, size_t size, void **offset);
@@ -20,4 +23,3 @@ void sc_runtime_find(void);
 void sc_runtime_pause_checks(void);  // around the shim's own calls into libc; these nest
 void sc_runtime_resume_checks(void);
 void sc_runtime_redirect_reports(void);  // in each new process: the runtime ties the file to a pid
-bool sc_runtime_report_leaks(void);      // returns whether there were any

@@ -29,7 +29,14 @@ static long connect_to_nobody(const struct sc_call *call) {
   return is_absent ? sc_pass(call) : SC_REFUSED(SC_FOR_CALL);
 }
 
-// The calls that only ask.
+// Programs give up the rights of a set-user-ID file, which they do not have here.
+static long keep_identity(const struct sc_call *call, long getter) {
+  unsigned ids[3] = {0}, wanted = (unsigned)call->arg[0];
+  sc_syscall(getter, (long)&ids[0], (long)&ids[1], (long)&ids[2], 0, 0, 0);
+  return ids[0] == wanted && ids[1] == wanted && ids[2] == wanted ? 0 : SC_NOT_MINE;
+}
+
+// The calls that change nothing.
 static long other_call(const struct sc_call *call) {
   const long *arg = call->arg;
   switch (call->number) {
@@ -44,6 +51,10 @@ static long other_call(const struct sc_call *call) {
     case SYS_getpriority:
     case SYS_sched_yield:
       return sc_pass(call);
+    case SYS_setuid:
+      return keep_identity(call, SYS_getresuid);
+    case SYS_setgid:
+      return keep_identity(call, SYS_getresgid);
     case SYS_getgroups:
       return sc_pass_filling(call, 1, (unsigned)arg[0] * sizeof(gid_t));
     case SYS_uname:

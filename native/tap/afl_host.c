@@ -6,9 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/shm.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 bool sc_afl_patched;
@@ -86,25 +83,4 @@ const char *sc_afl_option(char letter) {
     if (word[0] == '-' && word[1] == letter) return word[2] ? word + 2 : word + 3;
   }
   return NULL;
-}
-
-static struct sc_segment attach_posix(const char *name, bool writable) {
-  int fd = shm_open(name, writable ? O_RDWR : O_RDONLY, 0);
-  if (fd < 0) return (struct sc_segment){0};
-  struct stat file;
-  size_t size = fstat(fd, &file) ? 0 : (size_t)file.st_size;
-  void *base = mmap(NULL, size, PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, fd, 0);
-  close(fd);
-  return base == MAP_FAILED ? (struct sc_segment){0} : (struct sc_segment){base, size};
-}
-
-struct sc_segment sc_afl_attach(const char *variable, bool writable) {
-  const char *name = getenv(variable);
-  if (!name) return (struct sc_segment){0};
-  if (*name == '/') return attach_posix(name, writable);
-  struct shmid_ds about;
-  int id = atoi(name);
-  if (shmctl(id, IPC_STAT, &about)) return (struct sc_segment){0};
-  void *base = shmat(id, NULL, writable ? 0 : SHM_RDONLY);
-  return base == (void *)-1 ? (struct sc_segment){0} : (struct sc_segment){base, about.shm_segsz};
 }

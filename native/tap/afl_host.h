@@ -2,6 +2,7 @@
 // folder. Nothing here depends on AFL++'s structures, so one library serves every release.
 #pragma once
 
+#include "common/segment.h"
 #include "tap/tap.h"
 
 // The process's one tap, opened at the first call, which must come after afl-fuzz has written its
@@ -11,14 +12,6 @@ void sc_afl_close_tap(void);
 
 // The value of one of afl-fuzz's own options, such as 'f', or NULL.
 const char *sc_afl_option(char letter);
-
-struct sc_segment {
-  uint8_t *base;  // NULL if there is none
-  size_t size;
-};
-
-// Attaches the shared memory that the variable names, by System V id or by POSIX name.
-struct sc_segment sc_afl_attach(const char *variable, bool writable);
 
 struct sc_bytes {
   uint8_t *data;

@@ -19,11 +19,11 @@ static uint64_t *mark_at(const struct sc_afl_map *map, size_t offset) {
 }
 
 bool sc_afl_map_open(struct sc_afl_map *map) {
-  map->segment = sc_afl_attach("__AFL_SHM_ID", true);
+  map->segment = sc_attach_segment("__AFL_SHM_ID", true);
   if (!map->segment.base) return false;
   uint64_t *mark;
   for (size_t offset = SC_BLOCK; (mark = mark_at(map, offset)); offset += SC_BLOCK) *mark = MARK;
-  map->cmplog = sc_afl_attach("__AFL_CMPLOG_SHM_ID", false);
+  map->cmplog = sc_attach_segment("__AFL_CMPLOG_SHM_ID", false);
   if (map->cmplog.size < CMPLOG_HEADERS) map->cmplog.base = NULL;
   return true;
 }

@@ -66,7 +66,7 @@ static bool input_changes_after_us(void) {
 }
 
 static void find_delivery(struct mutator *mutator) {
-  mutator->shared_input = sc_afl_attach("__AFL_SHM_FUZZ_ID", false);
+  mutator->shared_input = sc_attach_segment("__AFL_SHM_FUZZ_ID", false);
   const char *file = sc_afl_option('f'), *extension = sc_afl_option('e');
   const char *folder = getenv("AFL_TMPDIR") ? getenv("AFL_TMPDIR") : getenv("__AFL_OUT_DIR");
   if (file) {

@@ -8,6 +8,7 @@ from sidecar.model.errors import SetupError
 TAP = "libsidecar-tap.so"
 DRAIN = "libsidecar-drain.so"
 SHIM = "libsidecar-shim.so"
+SNAPSHOT = "libsidecar-snapshot.so"
 SEARCH = "libsidecar-search.so"
 LIBFUZZER_WRAP = "libfuzzer_wrap.o"
 BUILD_TOOLS = "build_tools.o"

@@ -38,7 +38,8 @@ class Setup(Structure):
         *words("table_starts table_ends", c_uint64 * TABLES),
         *words("style deferred late_start fresh_start snapshots exit_is_crash"),
         ("crash_status", c_int32),
-        *words("leaks_at_exit has_own_log notes_opens background keep_stderr nice source_fd"),
+        *words("leaks_at_exit has_own_roots has_own_log notes_opens"),
+        *words("background keep_stderr nice source_fd"),
         *words("input_path source_path log_folder", c_char * 1024),
     ]
 

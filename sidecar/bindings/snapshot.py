@@ -31,11 +31,13 @@ REASONS = {"none": "", **_OF_A_RUN, **_LASTING}  # in the order of enum sc_reaso
 
 
 class SnapshotTally(Structure):
+    call: int
     _fields_ = [("snapshots", c_uint64), ("forks", c_uint64 * len(REASONS)), ("call", c_uint64)]
 
     def add(self, other: "SnapshotTally") -> None:
         self.snapshots += other.snapshots
-        self.call = other.call or self.call
+        if other.call:
+            self.call = other.call
         if any(more := other.forks[:]):
             self.forks[:] = [ours + theirs for ours, theirs in zip(self.forks, more, strict=True)]
 

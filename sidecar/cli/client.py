@@ -83,7 +83,8 @@ class Client:
     def overruled(self) -> list[str]:
         """Returns the requested settings that differ in a daemon that was already running."""
         ours = self._settings.model_dump(mode="json")
-        return [key for key, value in self.welcome["settings"].items() if ours[key] != value]
+        theirs = self.welcome["settings"] | {"snapshot": ours["snapshot"]}  # no daemon's concern
+        return [key for key, value in theirs.items() if ours[key] != value]
 
     def _start_daemon(self) -> None:
         if self._started:

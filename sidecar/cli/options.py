@@ -67,7 +67,10 @@ limit_options = _all_of(
     _setting(
         "--proof/--no-proof", "Doubt a build that seems not to check its input (the default)."
     ),
-    _setting("--reuse/--no-reuse", "Run many inputs in one child of a harness (the default)."),
+    _setting(
+        "--reuse/--no-reuse",
+        "Check from snapshots, and many inputs in one child of a harness (the default).",
+    ),
 )
 
 fleet_view_options = _all_of(

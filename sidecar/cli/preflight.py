@@ -73,4 +73,4 @@ def plan_named(name: str, settings: Settings) -> tuple[Launch, dict[str, str]]:
         command = AflCommand.parse(launch.words)
         if not command.has("M") and not command.has("S") and name != "default":
             launch = replace(launch, words=command.setting("S", name).words())
-    return launch, variables
+    return launch.with_snapshots() if settings.snapshot else launch, variables

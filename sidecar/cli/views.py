@@ -128,11 +128,32 @@ def _build_table(builds: Sequence[Json]) -> Table:
     return table
 
 
+def _engines(status: Json) -> list[Text]:
+    """Says how each build runs, and each fuzzed binary that has snapshots or should have."""
+    names: dict[str, list[str]] = {}
+    fuzzers = [each for each in status["fuzzers"] if each["running"]]
+    for each in (*(f for f in fuzzers if f["engine"] == "snapshot"), *status["builds"]):
+        share, reason = each["fallback_share"], each["fallback_reason"]
+        if each["engine"] == "snapshot":
+            how = f"snapshot, {share:.1%} fall back" + f", mostly as {reason}" * bool(reason)
+        else:
+            how = "fork" + f", as {reason}" * bool(reason)
+        if each["engine"]:
+            names.setdefault(how, []).append(each["name"])
+    lines = [plain(f"{', '.join(which)}: {how}") for how, which in names.items()]
+    if any(each["snapshot_would_pay"] for each in fuzzers):
+        lines.append(
+            Text("With --snapshot, the fuzzed binary may be several times as fast.", "dim")
+        )
+    return lines
+
+
 @group()
 def status_screen(status: Json, bugs: Sequence[Bug], height: int) -> Iterator[RenderableType]:
     """Lays out a campaign's status, with as many fuzzers and bugs as fit `height` lines."""
     fleet, directed = status["fleet"], status["directed"]
-    notes = 2 * (len(status["warnings"]) + bool(fleet) + bool(directed))
+    engines = _engines(status)
+    notes = 2 * (len(status["warnings"]) + bool(fleet) + bool(directed)) + len(engines)
     rows = height - _FIXED_ROWS - len(status["builds"]) - notes
     if len(status["fuzzers"]) < 3:
         rows *= 2
@@ -161,6 +182,7 @@ def status_screen(status: Json, bugs: Sequence[Bug], height: int) -> Iterator[Re
     if hidden := len(fuzzers) - len(listed):
         yield Text(f"and {hidden} more", "dim")
     yield from ("", _build_table(status["builds"]))
+    yield from engines
     for build in (each for each in status["builds"] if each["suspects"]):
         suspects = counted(build["suspects"], "input")
         yield f"{build['name']} has put {suspects} last for running long"

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from sidecar.bindings import disk
 from sidecar.daemon.lock import holder
+from sidecar.launch import snapshots
 from sidecar.launch.campaign import stored_target
 from sidecar.launch.instances import instances
 from sidecar.launch.retap import tapped_commands
@@ -63,6 +64,9 @@ def _status(database: Database, campaign: Campaign) -> Json:
             "doubt": record.doubt or _never_finishes(record, counters),
             "mode": record.mode,
             "heap_gb": record.heap_gb,
+            "engine": record.engine,
+            "fallback_share": round(record.fallback_share, 4),
+            "fallback_reason": record.fallback_reason,
         }
         for record in records
     ]
@@ -167,6 +171,8 @@ def _fuzzers(
             start = f"cd {shell_word(str(how.directory))} && "
             add = how.add and start + shell_line(*how.add)
             commands = {"add": add, "resume": start + shell_line(*how.resume)}
+        use = instance and snapshots.use_of(campaign, instance)
+        pays = instance and running and not use and snapshots.would_pay(instance, target, rate or 0)
         yield {
             "name": name,
             "running": running,
@@ -177,6 +183,10 @@ def _fuzzers(
             "rate": rate,
             "stability": instance.number("stability") if instance else None,
             "commands": commands,
+            "engine": use.engine if use else None,
+            "fallback_share": round(use.fallback_share, 4) if use else 0,
+            "fallback_reason": use.fallback_reason if use else None,
+            "snapshot_would_pay": bool(pays),
         }
 
 
@@ -192,6 +202,8 @@ def _warnings(status: Json) -> Iterator[str]:
                 f"They go last, with {SHARE:.0%} of a core. A lower --timeout ends them sooner."
             )
     for fuzzer in status["fuzzers"]:
+        if fuzzer["engine"] == "fork":
+            yield snapshots.falls_back(fuzzer["name"], fuzzer["fallback_reason"])
         if fuzzer["running"] and (fuzzer["stability"] or 100) < _UNSTABLE_PERCENT:
             yield (
                 f"{fuzzer['name']} finds the target only {fuzzer['stability']:.0f}% stable, which "

@@ -19,6 +19,7 @@ def listed_libraries(text: str, places: Places, directory: str | None) -> list[P
 
 def mend_frames(text: str, places: Places, directory: str | None) -> str:
     """Names the libraries that were closed, or were opened by way of the working directory."""
+    text = text.replace("(<null>+0x0)", "(<unknown module>)")  # as a quick server prints it
     if not ("sidecar: library" in text or str(places.root) in text or _RELATIVE.search(text)):
         return text
     listed = [(*(int(n, 16) for n in line[:3]), line[3]) for line in _LIBRARY.findall(text)]

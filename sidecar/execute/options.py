@@ -34,6 +34,8 @@ _COMMON_FORCED = {
         f"handle_{name}": "1" for name in ("segv", "sigbus", "abort", "sigill", "sigfpe", "sigtrap")
     },
 }
+# The usual one without the build ID, whose digits take most of the time of a report.
+_QUICK_FRAME = "    #%n %p  (%m+%o)"
 
 
 def parse(text: str) -> dict[str, str]:
@@ -62,6 +64,12 @@ def suppression_rules(user: Mapping[str, str]) -> str:
     return "\n".join(rules)
 
 
+def sets_roots(user: Mapping[str, str]) -> bool:
+    """Tells whether the user has changed where a leak check looks for pointers."""
+    finders = (oracle for oracle in ORACLES.values() if oracle.finds_leaks)
+    return any(key.startswith("use_") for o in finders for key in parse(user.get(o.variable, "")))
+
+
 def for_checks(
     user: Mapping[str, str], *, leaks: bool, detailed: bool, **needed: str
 ) -> dict[str, str]:
@@ -77,6 +85,8 @@ def for_checks(
         "fast_unwind_on_malloc": "0" if detailed else "1",
         **needed,
     }
+    if not detailed:
+        forced["stack_trace_format"] = _QUICK_FRAME
     if not leaks:
         forced["detect_leaks"] = "0"
     return {

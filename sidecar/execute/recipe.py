@@ -112,6 +112,7 @@ class Recipe:
             snapshots=self.uses_snapshots,
             exit_is_crash=self.exit_is_crash,
             crash_status=-1 if crash_status is None else crash_status,
+            has_own_roots=options.sets_roots(self.variables),
             background=background,
             nice=19 if background else self.nice,
             keep_stderr=detailed or self.is_observed,

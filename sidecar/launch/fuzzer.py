@@ -4,11 +4,12 @@ import os
 import re
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from sidecar.bindings.drain import MODES
 from sidecar.bindings.files import TAP, installed_file
+from sidecar.launch import snapshots
 from sidecar.launch.afl_command import AflCommand
 from sidecar.launch.instances import is_reserved
 from sidecar.launch.libfuzzer import LibFuzzerCommand
@@ -43,6 +44,14 @@ class Launch:
     corpus: Sequence[Path] = ()
     artifact_prefix: str | None = None
     warnings: list[str] = field(default_factory=list)
+    snapshot: bool = False  # for the fuzzed binary
+    snapshot_obstacle: str | None = None
+
+    def with_snapshots(self) -> "Launch":
+        if not self.snapshot_obstacle:
+            return replace(self, snapshot=True)
+        warning = f"The fuzzed binary runs without snapshots: {self.snapshot_obstacle}."
+        return replace(self, warnings=[*self.warnings, warning])
 
 
 def tap_variables(
@@ -74,6 +83,10 @@ def fuzzer_environment(
     if mode := tapped.pop("AFL_SAN_ABSTRACTION", None):
         tapped["SIDECAR_PATTERN"] = mode
     campaign = Campaign.at(launch.out)
+    if launch.snapshot:
+        tapped |= snapshots.snapshot_variables(campaign, tapped)
+    else:  # it may be another campaign's, from `sidecar env`
+        tapped.pop(snapshots.VARIABLE, None)
     return tapped | tap_variables(campaign, tapped, needs_mutator=launch.needs_mutator, dial=dial)
 
 
@@ -176,14 +189,16 @@ def _plan_afl(
     warnings = []
     if command.has("n"):
         warnings.append("With -n there is no coverage map, so only saved inputs are checked.")
+    target = command.as_target(Path.cwd(), environment)
     return Launch(
         words=[*launcher, *command.without("w").words()],
         out=Path(command.value("o") or ""),
-        target=command.as_target(Path.cwd(), environment),
+        target=target,
         builds=command.values("w"),
         needs_mutator=not patched,
         if_unseen=None if command.has("n") else _UNSEEN_AFL,
         warnings=warnings,
+        snapshot_obstacle=snapshots.obstacle(command, target.plain),
     )
 
 
@@ -218,4 +233,5 @@ def _plan_libfuzzer(
         corpus=corpus,
         artifact_prefix=os.path.join(os.getcwd(), flags.get("artifact_prefix", "")),
         warnings=[] if tapped else [untapped],
+        snapshot_obstacle="libFuzzer does not fork for each input",
     )

@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from sidecar.bindings.files import SNAPSHOT
 from sidecar.model.errors import SetupError
 from sidecar.model.target import INPUT_MARK, LIBRARY_PATH, PRELOAD, Target
 
@@ -47,7 +48,8 @@ def target_from(
             )
     if plain and os.sep not in plain:
         plain = shutil.which(plain) or plain
-    stated = {PRELOAD: variables["AFL_PRELOAD"]} if variables.get("AFL_PRELOAD") else {}
+    preload = re.sub(rf"(^|[: ])[^: ]*/{SNAPSHOT}(?=$|[: ])", "", variables.get("AFL_PRELOAD", ""))
+    stated = {PRELOAD: preload} if preload else {}
     for name, *spellings in _ASSIGNMENT.findall(variables.get("AFL_TARGET_ENV", "")):
         stated[name] = "".join(spellings)
     status = re.fullmatch(r"\s*[-+]?\d{1,3}", variables.get("AFL_CRASH_EXITCODE", ""))

@@ -59,6 +59,11 @@ class Campaign:
         """The directed worker's finds, where afl-fuzz looks for a sibling's."""
         return self.home / "queue"
 
+    @property
+    def snapshots(self) -> Path:
+        """Where the fuzzed binaries under --snapshot keep their tallies, by instance."""
+        return self.home / "snapshots"
+
     def bug_folder(self, bug_id: str) -> Path:
         return self.home / "bugs" / bug_id
 

@@ -26,7 +26,7 @@ def _matching(pattern: str, advice: str) -> AfterValidator:
 
 
 def _check_fuzzer_name(name: str) -> str:
-    if name in Settings.model_fields:
+    if name in Settings.model_fields and name != "snapshot":  # which is younger than such files
         raise ValueError("it is the name of a setting")
     if not re.fullmatch(r"[A-Za-z0-9_-]+", name):
         raise ValueError("a fuzzer's name has only letters, digits, _ and -")
@@ -94,6 +94,7 @@ class Settings(BaseModel):
     corpus: Annotated[tuple[_Path, ...], _List] = ()
     artifact_prefix: _Word | None = None
     fuzzers: dict[Annotated[str, AfterValidator(_check_fuzzer_name)], _Words] = {}
+    snapshot: bool = False  # for those fuzzers' binaries
 
     jobs: Annotated[int, _Number] | None = Field(default=None, ge=1, le=1024)
     cpu: Annotated[float, _Number] | None = Field(default=None, gt=0)

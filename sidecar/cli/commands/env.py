@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from sidecar.launch.fuzzer import tap_variables
+from sidecar.launch.snapshots import snapshot_variables
 from sidecar.model.campaign import Campaign
 from sidecar.report.describe import shell_word
 
@@ -23,12 +24,16 @@ from sidecar.report.describe import shell_word
     help="Publish from the first execution on, for a daemon with --publish all, --check all or "
     "--record.",
 )
-def env(out: Path, patched: bool, publish: str | None) -> None:
+@click.option("--snapshot", is_flag=True, help="Run afl-fuzz's target from a snapshot, not a fork.")
+def env(out: Path, patched: bool, publish: str | None, snapshot: bool) -> None:
     """Print the export lines that tap fuzzers started by other means.
 
     \b
     eval "$(sidecar env OUT)"
     """
-    variables = tap_variables(Campaign.at(out), os.environ, needs_mutator=not patched, dial=publish)
+    campaign = Campaign.at(out)
+    variables = tap_variables(campaign, os.environ, needs_mutator=not patched, dial=publish)
+    if snapshot:
+        variables |= snapshot_variables(campaign, os.environ)
     for name, value in variables.items():
         print(f"export {name}={shell_word(value)}")

@@ -35,15 +35,23 @@ _REJOIN_SECONDS = 2
     metavar="SECONDS",
     help="How long to wait for owed checks once the fuzzer has ended.  [default: 60]",
 )
+@click.option("--snapshot", is_flag=True, help="Run afl-fuzz's target from a snapshot, not a fork.")
 @click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="-- FUZZER COMMAND")
 def run(
-    command: tuple[str, ...], out: Path | None, drain: float, fail_on_bug: bool, **flags: Any
+    command: tuple[str, ...],
+    out: Path | None,
+    drain: float,
+    fail_on_bug: bool,
+    snapshot: bool,
+    **flags: Any,
 ) -> int:
     """Run a fuzzer, tapped, with a daemon beside it.
 
     The command is afl-fuzz, a libFuzzer binary, or with -o a script that starts either.
     """
     launch = plan(command, out, os.environ)
+    if snapshot:
+        launch = launch.with_snapshots()
     flags["builds"] = (*flags["builds"], *launch.builds)
     flags.update(corpus=tuple(launch.corpus), artifact_prefix=launch.artifact_prefix)
     settings = settings_from({**flags, "out": launch.out})
@@ -58,7 +66,7 @@ def run(
         environment = fuzzer_environment(launch, os.environ, client.welcome["dial"])
         if settings.trace:  # in minutes; afl-fuzz would look for its finds once in twenty
             environment.setdefault("AFL_SYNC_TIME", "1")
-        alarms = Alarms(campaign, launch.if_unseen, client.welcome["warnings"])
+        alarms = Alarms(campaign, launch, client.welcome["warnings"])
         watchdog = _Watchdog(client, campaign, alarms)
         ended = run_in_foreground(launch.words, environment, watchdog.poll)
 
