@@ -125,6 +125,24 @@ static bool maps_to_write(const struct sc_call *call) {
          call->arg[2] & PROT_WRITE;
 }
 
+bool sc_needs_context(long number) {
+  switch (number) {
+    case SYS_rt_sigprocmask:
+    case SYS_rt_sigpending:
+    case SYS_rt_sigreturn:
+    case SYS_sigaltstack:
+    case SYS_sched_yield:  // for the tracer
+    case SYS_kill:  // these can bring on a signal, which must find the program's own registers
+    case SYS_tkill:
+    case SYS_tgkill:
+    case SYS_alarm:
+    case SYS_setitimer:
+      return true;
+    default:
+      return false;
+  }
+}
+
 long sc_answer(const struct sc_call *call) {
   static long (*const parts[])(const struct sc_call *) = {
       sc_tracer_call, sc_io_call,      sc_files_call,  sc_descriptors_call,

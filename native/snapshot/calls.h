@@ -3,4 +3,5 @@
 
 #include "snapshot/kernel.h"
 
+bool sc_needs_context(long number);
 long sc_answer(const struct sc_call *call);

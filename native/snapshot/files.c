@@ -3,10 +3,10 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
-#include <unistd.h>
 
 #include "snapshot/descriptors.h"
 #include "snapshot/pages.h"
+#include "snapshot/shortcuts.h"
 
 #define MAX_OWN 1024
 #define MAX_PATH 256
@@ -91,8 +91,7 @@ static bool exists(struct name name) {
 // them too, with calls of their own, and are not misled.
 static bool shows_the_engine(const struct sc_call *call, const char *path) {
   static const char *const names[] = {"maps", "smaps", "stat", "statm", "status", "io", "fd"};
-  uintptr_t caller = (uintptr_t)call->context->uc_mcontext.gregs[REG_RIP];
-  if (sc_region_of(caller) != sc_region_of((uintptr_t)getppid)) return false;
+  if (!sc_is_in_libc(call->caller)) return false;
   for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
     if (sc_equals(last_part(path), names[i])) return true;
   }

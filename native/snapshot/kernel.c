@@ -2,24 +2,22 @@
 
 #include <sys/mman.h>
 
-#define LABEL(name) ".globl " #name "\n.hidden " #name "\n" #name ":\n"
-
 // An unwinder knows a signal's frame by the very bytes of sc_sigreturn, if they have no unwind
 // data.
 __asm__(".text\n"                                                             //
-        LABEL(sc_untrapped_start) LABEL(sc_syscall)                           //
+        SC_LABEL(sc_untrapped_start) SC_LABEL(sc_syscall)                     //
         "  mov %rdi, %rax; mov %rsi, %rdi; mov %rdx, %rsi; mov %rcx, %rdx\n"  //
         "  mov %r8, %r10; mov %r9, %r8; mov 8(%rsp), %r9\n"                   //
         "  syscall; ret\n"                                                    //
-        LABEL(sc_sigreturn)                                                   //
+        SC_LABEL(sc_sigreturn)                                                //
         "  movq $15, %rax; syscall; ud2\n"                                    //
-        LABEL(sc_untrapped_end));
+        SC_LABEL(sc_untrapped_end));
 
 __asm__(".text\n"                                                               //
-        LABEL(sc_detour)                                                        //
+        SC_LABEL(sc_detour)                                                     //
         "  push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15\n"  //
         "  mov %rsp, (%rdi)\n"                                                  //
-        LABEL(sc_return_again)                                                  //
+        SC_LABEL(sc_return_again)                                               //
         "  mov (%rdi), %rbx; mov %rsi, %rsp; xor %ebp, %ebp\n"                  //
         "  call *%rdx\n"                                                        //
         "  mov %rbx, %rsp\n"                                                    //

@@ -11,11 +11,13 @@
 #include "snapshot/tally.h"
 
 #define SC_PAGE 4096ul
+#define SC_LABEL(name) ".globl " #name "\n.hidden " #name "\n" #name ":\n"
 
 // A system call of the program's. Its handler returns the result, or one of the two below.
 struct sc_call {
   long number, arg[6];
-  ucontext_t *context;
+  uintptr_t caller;
+  ucontext_t *context;  // NULL if it has come by a shortcut
 };
 
 #define SC_NOT_MINE (-5000l)

@@ -26,6 +26,7 @@ static bool claim(uintptr_t start, size_t size) {
   for (struct sc_region *region = sc_region_of(start); region->start < end; region++) {
     if (!is_free(region)) return false;
     uintptr_t low = sc_max(start, region->start), high = sc_min(end, region->end);
+    if (low == high) continue;
     if (!region->used_end) memory->used[memory->used_count++] = region, region->used_start = low;
     region->used_start = sc_min(region->used_start, low);
     region->used_end = sc_max(region->used_end, high);

@@ -74,3 +74,18 @@ struct sc_region *sc_region_of(uintptr_t address) {
   }
   return &regions->all[low];
 }
+
+bool sc_regions_add_pads(uintptr_t page) {
+  struct sc_region *gap = sc_region_of(page);
+  int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE;
+  // The gap below the stack is the stack's to grow into.
+  if (gap->kind != SC_GAP || gap[1].kind == SC_STACK || regions->count + 2 > SC_MAX_REGIONS ||
+      SC_SYS(mmap, page, SC_PAGE, PROT_READ | PROT_EXEC, flags, -1, 0) != (long)page) {
+    return false;
+  }
+  for (struct sc_region *moved = regions->all + regions->count; moved-- > gap;) moved[2] = *moved;
+  regions->count += 2;
+  gap[1] = (struct sc_region){.start = page, .end = page + SC_PAGE, .kind = SC_PADS};
+  gap[0].end = gap[1].start, gap[2].start = gap[1].end;
+  return true;
+}

@@ -13,6 +13,7 @@ enum sc_region_kind {
   SC_STACK,
   SC_HEAP_ROOM,  // for the break to move in
   SC_SHARED,
+  SC_PADS,  // of shortcuts.h
 };
 
 struct sc_region {
@@ -27,4 +28,5 @@ struct sc_region {
 };
 
 bool sc_regions_read(void);                         // after the last sc_own_memory
+bool sc_regions_add_pads(uintptr_t page);           // maps it, if it is in a gap; regions then move
 struct sc_region *sc_region_of(uintptr_t address);  // the next in memory is the next by address

@@ -10,6 +10,7 @@
 #include "snapshot/files.h"
 #include "snapshot/memory.h"
 #include "snapshot/pages.h"
+#include "snapshot/shortcuts.h"
 #include "snapshot/signals.h"
 #include "snapshot/tracer.h"
 
@@ -51,14 +52,18 @@ static void restore(void) {
       !sc_signals_restore(may_be_pending) || !sc_memory_restore()) {
     give_up();
   }
+  sc_shortcuts_make();
   start_next_run();
 }
 
+// `context` is NULL in a shortcut, where signals are not blocked yet.
 static _Noreturn void end_run(const ucontext_t *context, struct sc_run_end end) {
   if (engine->pauses) give_up();  // it is the host that has failed
+  uint64_t mask = context ? *(const uint64_t *)&context->uc_sigmask : ~0ul;
+  if (!context) SC_SYS(rt_sigprocmask, SIG_SETMASK, &mask, &mask, sizeof mask);
   sc_snapshot_pause();
   engine->last = end;
-  engine->blocks_signals = *(const uint64_t *)&context->uc_sigmask;
+  engine->blocks_signals = mask;
   sc_return_again(&engine->place, top_of_stack(), restore);
 }
 
@@ -66,20 +71,33 @@ static _Noreturn void refuse(const ucontext_t *context, enum sc_reason reason, l
   end_run(context, (struct sc_run_end){SC_RUN_REFUSED, (int)call, reason});
 }
 
-static void on_call(const siginfo_t *info, ucontext_t *context) {
-  greg_t *r = context->uc_mcontext.gregs;
-  struct sc_call call = {info->si_syscall,
-                         {r[REG_RDI], r[REG_RSI], r[REG_RDX], r[REG_R10], r[REG_R8], r[REG_R9]},
-                         context};
+static long answer(const struct sc_call *call) {
+  if (!sc_tracer_is_running() && (call->number == SYS_exit_group || call->number == SYS_exit)) {
+    end_run(call->context,
+            (struct sc_run_end){.how = SC_RUN_EXITED, .number = call->arg[0] & 0xff});
+  }
+  long result = sc_answer(call);
+  if (!sc_is_refused(result)) return result;
+  refuse(call->context, (enum sc_reason)(SC_NOT_MINE - result), call->number);
+}
+
+static long on_shortcut(const struct sc_call *call) {
+  return sc_needs_context(call->number) ? SC_NOT_MINE : answer(call);
+}
+
+static void on_trap(const siginfo_t *info, ucontext_t *context) {
   if (info->si_code != BY_USER_DISPATCH || info->si_arch != AUDIT_ARCH_X86_64) {
     refuse(context, SC_FOR_SIGNAL, 0);
   }
-  if (!sc_tracer_is_running() && (call.number == SYS_exit_group || call.number == SYS_exit)) {
-    end_run(context, (struct sc_run_end){.how = SC_RUN_EXITED, .number = call.arg[0] & 0xff});
-  }
-  long result = sc_answer(&call);
-  if (sc_is_refused(result)) refuse(context, (enum sc_reason)(SC_NOT_MINE - result), call.number);
-  r[REG_RAX] = result;
+  sc_shortcuts_unwind(context);
+  greg_t *r = context->uc_mcontext.gregs;
+  struct sc_call call = {info->si_syscall,
+                         {r[REG_RDI], r[REG_RSI], r[REG_RDX], r[REG_R10], r[REG_R8], r[REG_R9]},
+                         (uintptr_t)r[REG_RIP],
+                         context};
+  if (!sc_needs_context(call.number)) sc_shortcuts_note(call.caller);
+  r[REG_RAX] = answer(&call);
+  if (sc_clocks_have_timer()) sc_shortcuts_allow(false);  // which a signal must not interrupt
 }
 
 // Returns false for a fault of the program's own, which is just as it would be in a fork.
@@ -97,7 +115,8 @@ static bool on_fault(const siginfo_t *info, ucontext_t *context) {
 }
 
 static void on_signal(int signal, siginfo_t *info, void *context) {
-  if (signal == SIGSYS) return on_call(info, context);
+  if (sc_is_in_shortcut()) give_up();
+  if (signal == SIGSYS) return on_trap(info, context);
   if (signal == SIGSEGV && on_fault(info, context)) return;
   if (sc_signals_is_fatal(signal)) {
     end_run(context, (struct sc_run_end){.how = SC_RUN_SIGNALLED, .number = signal});
@@ -120,6 +139,7 @@ static void take(void) {
   sc_pages_prepare(pagemap);
   sc_clocks_prepare();
   sc_files_prepare();
+  sc_shortcuts_prepare(on_shortcut);
   sc_signals_prepare();
   sc_tracer_prepare();
   if (pagemap < 0 || !sc_memory_prepare() || !sc_regions_read()) return;
@@ -147,9 +167,13 @@ enum sc_reason sc_snapshot_take(struct sc_host host) {
 bool sc_snapshot_is_taken(void) { return engine; }
 
 void sc_snapshot_pause(void) {
-  if (engine && !engine->pauses++) engine->dispatch = SYSCALL_DISPATCH_FILTER_ALLOW;
+  if (!engine || engine->pauses++) return;
+  sc_shortcuts_allow(false);
+  engine->dispatch = SYSCALL_DISPATCH_FILTER_ALLOW;
 }
 
 void sc_snapshot_resume(void) {
-  if (engine && !--engine->pauses) engine->dispatch = SYSCALL_DISPATCH_FILTER_BLOCK;
+  if (!engine || --engine->pauses) return;
+  engine->dispatch = SYSCALL_DISPATCH_FILTER_BLOCK;
+  sc_shortcuts_allow(!sc_clocks_have_timer());
 }

@@ -85,8 +85,9 @@ static long call_of_tracer(const struct sc_call *call) {
 }
 
 long sc_tracer_call(const struct sc_call *call) {
-  mcontext_t *machine = &call->context->uc_mcontext;
+  if (!call->context) return SC_NOT_MINE;
   if (tracer->stage == RUNNING) return call_of_tracer(call);
+  mcontext_t *machine = &call->context->uc_mcontext;
   if (tracer->stage == ABSENT && call->number == SYS_clone && call->arg[0] == TRACER_FLAGS) {
     tracer->stage = STARTED;
     sc_copy(tracer->waiting, machine->gregs, sizeof tracer->waiting);
