@@ -14,7 +14,7 @@ from sidecar.bindings.cpu import usable_cores
 from sidecar.model.errors import SetupError
 
 NAMES = (
-    *("campaigns", "share", "libfuzzer", "misses", "tap", "reuse", "latency", "hangs"),
+    *("snapshots", "campaigns", "share", "libfuzzer", "misses", "tap", "reuse", "latency", "hangs"),
     *("light", "directed", "fleet", "scale", "soak"),
 )
 
@@ -35,9 +35,7 @@ def _hardware() -> str:
     help="Where builds are kept and results written.",
 )
 @click.option("--afl-fuzz", default="afl-fuzz", metavar="PATH", help="One with -w: 4.31c or later.")
-@click.option(
-    "--target", "targets", multiple=True, help="Only this one, in campaigns. May be repeated."
-)
+@click.option("--target", "targets", multiple=True, help="Only this program. May be repeated.")
 @click.option("--length", default=1.0, help="Make campaigns this many times as long.")
 def main(names: tuple[str, ...], full: bool, work: Path, **more: Any) -> None:
     """Run the benchmarks that are named, or all. Nothing else should be running."""

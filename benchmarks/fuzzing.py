@@ -56,7 +56,9 @@ def fuzzer_stats(instance: Path) -> dict[str, str]:
 
 @contextlib.contextmanager
 def started(
-    words: Sequence[object], environment: Mapping[str, str] | None = None
+    words: Sequence[object],
+    environment: Mapping[str, str] | None = None,
+    folder: Path | None = None,
 ) -> Iterator[subprocess.Popen[bytes]]:
     """Leaving waits for it, and raises SetupError if it failed. An empty variable is unset."""
     variables = {**os.environ, **_ENVIRONMENT, **(environment or {})}
@@ -64,6 +66,7 @@ def started(
         with subprocess.Popen(
             list(map(str, words)),
             env={name: value for name, value in variables.items() if value},
+            cwd=folder,
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,

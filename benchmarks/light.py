@@ -32,7 +32,7 @@ _TURN = 64
 def _engines(target: Program, *, stock: bool) -> Iterator[tuple[str, ForkEngine]]:
     def recipe(kind: str) -> Recipe:
         build = inspect_binary(target.build(kind), reuse=False)
-        settings = Settings(out=Path("/"), builds=(build.path,), leaks="off")
+        settings = Settings(out=Path("/"), builds=(build.path,), leaks="off", reuse=False)
         return Recipe(build, Target(target.args), settings)
 
     yield "plain", ForkEngine(recipe("plain"))

@@ -16,9 +16,9 @@ from typing import Any
 
 from benchmarks import fuzzing, overload
 from benchmarks.bench import Bench
-from benchmarks.campaigns import Trial
 from benchmarks.replaying import Replayer, first_of_each, record, replayer
 from benchmarks.targets import programs
+from benchmarks.trial import Trial
 from sidecar.cli.store import opened
 from sidecar.model.crash import Crash
 from sidecar.store.catalog import Catalog

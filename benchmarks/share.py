@@ -11,8 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks import fuzzing
 from benchmarks.bench import Bench
-from benchmarks.campaigns import Trial
 from benchmarks.targets import programs
+from benchmarks.trial import Trial
 
 
 def measure(bench: Bench) -> None:

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <sys/shm.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "common/base.h"
@@ -21,7 +22,7 @@ static inline struct sc_segment sc_attach_posix(const char *name, bool writable)
   struct stat file;
   size_t size = fstat(fd, &file) ? 0 : (size_t)file.st_size;
   void *base = mmap(NULL, size, PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, fd, 0);
-  close(fd);
+  syscall(SYS_close, fd);
   return base == MAP_FAILED ? (struct sc_segment){0} : (struct sc_segment){base, size};
 }
 

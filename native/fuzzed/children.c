@@ -15,7 +15,7 @@
 
 #define START_MS 5000
 
-jmp_buf sc_child_start;
+jmp_buf sc_where_children_start;
 
 struct child {
   pid_t pid;
@@ -90,7 +90,7 @@ enum sc_reason sc_start_runner(void) {
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends)) return SC_FOR_START_UP;
   sc_fuzzed->last.reason = SC_FOR_START_UP;
   runner.fd = ends[0];
-  if (!(runner.pid = fork_child())) sc_runner_prepare(ends[1]), longjmp(sc_child_start, 1);
+  if (!(runner.pid = fork_child())) sc_runner_prepare(ends[1]), longjmp(sc_where_children_start, 1);
   syscall(SYS_close, ends[1]);
   if (await(runner.fd, START_MS, false) && hands_back()) return SC_NO_REASON;
   end(&runner);
@@ -108,7 +108,7 @@ enum sc_reason sc_run_in_runner(int limit_ms) {
 
 int sc_run_in_fork(int limit_ms) {
   pid_t pid = fork_child();
-  if (!pid) longjmp(sc_child_start, 1);
+  if (!pid) longjmp(sc_where_children_start, 1);
   struct child child = watched(pid);
   await(child.fd, limit_ms, limit_ms == SC_NO_LIMIT);
   return end(&child);

@@ -5,7 +5,7 @@
 
 #include "fuzzed/state.h"
 
-extern jmp_buf sc_child_start;  // where a new child goes on
+extern jmp_buf sc_where_children_start;
 
 #define SC_NO_LIMIT (-1)  // but afl-fuzz's own, by which the stand-in dies
 

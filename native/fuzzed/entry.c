@@ -69,7 +69,7 @@ SC_EXPORT pid_t fork(void) {
   volatile int error = errno;
   if (role == UNKNOWN && greeting_count) role = become_server() ? SERVER : BYSTANDER;
   if (role != SERVER) return errno = error, NEXT(fork)();
-  if (!setjmp(sc_child_start)) {
+  if (!setjmp(sc_where_children_start)) {
     sc_serve_requests();
     pid_t pid = NEXT(fork)();
     if (pid) return errno = pid < 0 ? errno : error, pid;

@@ -1,16 +1,13 @@
 #include "shim/leaks.h"
 
-#include <link.h>
-
 #include "shim/reachable.h"
 #include "shim/runtime.h"
 #include "shim/state.h"
 
 #define MAX_SEGMENTS 40
 
-typedef int visitor(struct dl_phdr_info *, size_t, void *);
 struct visit {
-  visitor *function;
+  sc_module_visitor *function;
   void *data;
 };
 static bool checking_leaks;
@@ -44,7 +41,7 @@ static int hide_tables(struct dl_phdr_info *module, size_t size, void *data) {
   return visit->function(&changed, size, visit->data);
 }
 
-SC_EXPORT int dl_iterate_phdr(visitor *function, void *data) {
+SC_EXPORT int dl_iterate_phdr(sc_module_visitor *function, void *data) {
   if (!checking_leaks) return NEXT(dl_iterate_phdr)(function, data);
   return NEXT(dl_iterate_phdr)(hide_tables, &(struct visit){function, data});
 }
@@ -57,7 +54,7 @@ __attribute__((noinline)) static void scrub_stack(void) {
 
 // Not inlined, so that scrub_stack clears what this leaves.
 __attribute__((noinline)) static bool is_all_reachable(void) {
-  return !sc_shim.setup.has_own_roots && sc_is_all_reachable();
+  return !sc_shim.setup.has_own_roots && sc_is_all_reachable(dl_iterate_phdr);
 }
 
 bool sc_report_leaks(void) {

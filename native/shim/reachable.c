@@ -1,6 +1,5 @@
 #include "shim/reachable.h"
 
-#include <link.h>
 #include <sys/mman.h>
 
 #include "shim/runtime.h"
@@ -85,9 +84,9 @@ static int scan_module(struct dl_phdr_info *module, size_t size, void *data) {
   return 0;
 }
 
-static bool reaches_all(struct walk *walk, bool is_quick) {
+static bool reaches_all(struct walk *walk, sc_module_lister *list, bool is_quick) {
   walk->is_quick = is_quick;
-  dl_iterate_phdr(scan_module, walk);
+  list(scan_module, walk);
   // LeakSanitizer forgives whatever the loader allocates.
   for (const struct link_map *module = _r_debug.r_map; module; module = module->l_next) {
     scan(walk, (uintptr_t)module, (uintptr_t)module + LINK_MAP_BYTES);
@@ -107,11 +106,11 @@ void sc_prepare_walks(void) {
   if (places == MAP_FAILED) places = NULL;
 }
 
-bool sc_is_all_reachable(void) {
+bool sc_is_all_reachable(sc_module_lister *list) {
   if (!places) return false;
   struct walk walk;
   walk.skip_start = walk.skip_size = walk.count = walk.scanned = 0;
   walk.missing_bytes = sc_runtime.allocated();
   for (size_t i = 0; i < SLOTS; i++) walk.slots[i] = 0;
-  return reaches_all(&walk, true) || reaches_all(&walk, false);
+  return reaches_all(&walk, list, true) || reaches_all(&walk, list, false);
 }

@@ -5,7 +5,11 @@
 // LeakSanitizer has nothing to find.
 #pragma once
 
+#include <link.h>
 #include <stdbool.h>
 
-void sc_prepare_walks(void);     // before the snapshot
-bool sc_is_all_reachable(void);  // false if in doubt
+typedef int sc_module_visitor(struct dl_phdr_info *, size_t, void *);
+typedef int sc_module_lister(sc_module_visitor *, void *);  // such as dl_iterate_phdr
+
+void sc_prepare_walks(void);                       // before the snapshot
+bool sc_is_all_reachable(sc_module_lister *list);  // false if in doubt

@@ -77,6 +77,7 @@ static long other_call(const struct sc_call *call) {
     case SYS_prlimit64:
       return arg[2] ? SC_REFUSED(SC_FOR_LIMIT) : sc_pass_filling(call, 3, sizeof(struct rlimit));
     case SYS_prctl:
+      if ((int)arg[0] == PR_GET_NAME) return sc_pass_filling(call, 1, 16);
       return (int)arg[0] == PR_GET_DUMPABLE ? sc_pass(call) : SC_NOT_MINE;
     case SYS_futex:
       return (arg[1] & FUTEX_CMD_MASK) == FUTEX_WAKE ? sc_pass(call) : SC_REFUSED(SC_FOR_WAIT);

@@ -1,5 +1,6 @@
 #include "snapshot/io.h"
 
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
@@ -15,10 +16,8 @@
 #define MAX_VECTORS 1024
 
 // A call is made with all signals blocked, so no timer would end its wait.
-static bool could_miss_timer(long fd) {
-  struct stat file = {0};
-  return sc_clocks_have_timer() && !SC_SYS(fstat, fd, &file) && !S_ISREG(file.st_mode) &&
-         !S_ISDIR(file.st_mode);
+static bool could_miss_timer(long fd, short event) {
+  return sc_clocks_have_timer() && !SC_SYS(poll, (&(struct pollfd){(int)fd, event, 0}), 1, 0);
 }
 
 // Opens no more of a large buffer than the file can fill.
@@ -72,6 +71,7 @@ static enum use use_of(const struct sc_call *call) {
       return READS_AT;
     case SYS_read:
     case SYS_readv:
+    case SYS_getdents:
     case SYS_getdents64:
       return READS;
     case SYS_write:
@@ -103,7 +103,8 @@ long sc_io_call(const struct sc_call *call) {
       (use == WRITES && kind & SC_NO_WRITE) || (use == CHANGES && kind & SC_INHERITED)) {
     return SC_REFUSED(SC_FOR_DESCRIPTOR);
   }
-  if (use >= READS && !(kind & SC_INHERITED) && could_miss_timer(call->arg[0])) {
+  if ((use == READS || use == WRITES) &&
+      could_miss_timer(call->arg[0], use == READS ? POLLIN : POLLOUT)) {
     return SC_REFUSED(SC_FOR_WAIT);
   }
   switch (call->number) {
@@ -115,6 +116,7 @@ long sc_io_call(const struct sc_call *call) {
       return control_device(call);
     case SYS_read:
     case SYS_pread64:
+    case SYS_getdents:
     case SYS_getdents64:
       return read_into_buffer(call);
     case SYS_readv:

@@ -88,13 +88,14 @@ long sc_tracer_call(const struct sc_call *call) {
   if (!call->context) return SC_NOT_MINE;
   if (tracer->stage == RUNNING) return call_of_tracer(call);
   mcontext_t *machine = &call->context->uc_mcontext;
-  if (tracer->stage == ABSENT && call->number == SYS_clone && call->arg[0] == TRACER_FLAGS) {
+  if (tracer->stage == ABSENT && call->number == SYS_clone && (int)call->arg[0] == TRACER_FLAGS) {
     tracer->stage = STARTED;
     sc_copy(tracer->waiting, machine->gregs, sizeof tracer->waiting);
     tracer->waiting[REG_RSP] = call->arg[1];
     return TRACER_PID;
   }
-  if (tracer->stage == STARTED && call->number == SYS_prctl && call->arg[0] == PR_SET_PTRACER) {
+  if (tracer->stage == STARTED && call->number == SYS_prctl &&
+      (int)call->arg[0] == PR_SET_PTRACER) {
     return 0;
   }
   if (tracer->stage == STARTED && call->number == SYS_sched_yield) {

@@ -23,9 +23,7 @@ from sidecar.model.target import Target
 VARIABLE = "SIDECAR_SNAPSHOT"
 
 _PAYING_RATE = 200  # executions a second, below which the fork is a small part of a run
-_OTHER_WAYS = re.compile(
-    "persistent|shmem_testcase|qemu|unicorn|frida|nyx|non_instrumented|no_fsrv"
-)
+_OTHER_WAYS = re.compile("persistent|qemu|unicorn|frida|nyx|non_instrumented|no_fsrv")
 
 
 def snapshot_variables(campaign: Campaign, environment: Mapping[str, str]) -> dict[str, str]:

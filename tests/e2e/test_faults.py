@@ -321,7 +321,9 @@ def test_unruly_targets_are_contained_and_the_daemon_goes_on(shell, campaign, pr
     assert [(bug["function"], bug["count"]) for bug in shell.wait_for_bugs("overflow")] == [
         ("overflow", 3)
     ]
-    assert set(descendants(shell)) <= {daemon.pid, *children(daemon.pid)}
+    servers = children(daemon.pid)
+    snapshots = [each for server in servers for each in children(server)[:1]]
+    assert set(descendants(shell)) <= {daemon.pid, *servers, *snapshots}
     assert daemon.stop() == 0
     assert not descendants(shell) and not (shell.out / "sidecar" / "scratch").exists()
 

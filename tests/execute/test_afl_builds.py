@@ -54,8 +54,10 @@ def assert_checked(path, sanitizer, style, folder, monkeypatch):
     with Bench(path, folder) as bench:
         assert bench.build.sanitizers == (sanitizer,)
         assert bench.found(b"p" * 5000, b"p", b".", bad, b"p", bad) == [(3, *fault), (5, *fault)]
-    first, second, _ = (folder / "pids").read_text().split()
-    assert (first == second) == STYLES[style][1]
+        if sanitizer == "asan":  # `b` fails only after an `a` in the same child
+            ran = bench.executor.run([b"a", b"b"], leaks=False, slice_ms=60_000)
+            assert len(ran.failures) == STYLES[style][1]
+    assert len((folder / "pids").read_text().split()) == 3
 
 
 def line_of(function):

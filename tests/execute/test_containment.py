@@ -1,6 +1,7 @@
 """Targets that start badly or behave badly cost one check, and leave nothing behind."""
 
 import os
+import platform
 import shutil
 from pathlib import Path
 
@@ -55,9 +56,9 @@ def test_what_an_input_starts_ends_with_its_batch(unruly, tmp_path, monkeypatch,
     if helper:
         monkeypatch.setenv("HELPER", "1")
     with Bench(unruly, tmp_path) as bench:
-        bench.executor.start()
+        assert bench.found(b".") == []
         before = processes_of(unruly)
-        assert len(before) == 1 + helper
+        assert len(before) == 1 + helper + (platform.machine() == "x86_64")  # and the snapshot
         assert bench.found(b"f", b"d", b"e", b".") == []
         assert processes_of(unruly) == before
 

@@ -112,7 +112,7 @@ def test_a_main_gets_each_input_whole_and_in_a_child_of_its_own(programs, tmp_pa
         checked = bench.check(b"p" * 100_000, b"Eee", b"", b"p", b"a", b"b")
     assert findings(checked) == [(1, "heap-buffer-overflow", "peek")]
     assert " 3-byte region" in checked.crashes[0].fault.report.text
-    assert len(set(run_log())) == 2
+    assert len(run_log()) == 2
 
 
 def test_a_harness_runs_many_inputs_in_one_child(run_log, harness):

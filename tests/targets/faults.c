@@ -8,7 +8,8 @@
 //   O  insufficient-object-size, then heap-buffer-overflow, in in_plain_sight
 //
 // No bugs: `k` keeps a block for good, `x` exits with 1, `t` prints a report's text and exits
-// with 1, `p` appends its pid to the file $RUN_LOG, and `o` asks for more memory than there is.
+// with 1, `p` appends its pid to the file $RUN_LOG, `o` asks for more memory than there is,
+// and `T` never ends.
 #include <assert.h>
 
 #include "drive.h"
@@ -99,4 +100,5 @@ static void parse(const uint8_t *data, size_t size) {
   if (data[0] == 't') pretend();
   if (data[0] == 'p') log_pid();
   if (data[0] == 'o') ask_too_much();
+  while (data[0] == 'T') sink++;
 }
