@@ -42,7 +42,7 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   add_library(engine OBJECT
     native/snapshot/calls.c native/snapshot/clocks.c native/snapshot/descriptors.c
     native/snapshot/files.c native/snapshot/io.c native/snapshot/kernel.c native/snapshot/memory.c
-    native/snapshot/pages.c native/snapshot/regions.c native/snapshot/signals.c
+    native/snapshot/pages.c native/snapshot/prefix.c native/snapshot/regions.c native/snapshot/signals.c
     native/snapshot/shortcuts.c native/snapshot/snapshot.c native/snapshot/tracer.c)
   target_compile_options(engine PRIVATE ${NO_HIDDEN_CALLS})
 else()

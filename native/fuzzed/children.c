@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "common/next.h"
+#include "fuzzed/coverage.h"
 #include "fuzzed/runner.h"
 
 #define START_MS 5000
@@ -63,7 +64,7 @@ static bool await(int fd, int limit_ms, bool heeds_stand_in) {
 }
 
 void sc_retire_stand_in(void) { end(&stand_in); }
-void sc_end_children(void) { end(&runner), end(&stand_in); }
+void sc_end_runner(void) { end(&runner); }
 
 void sc_renew_stand_in(void) {
   if (stand_in.pid && !await(stand_in.fd, 0, false)) return;
@@ -90,6 +91,7 @@ enum sc_reason sc_start_runner(void) {
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends)) return SC_FOR_START_UP;
   sc_fuzzed->last.reason = SC_FOR_START_UP;
   runner.fd = ends[0];
+  sc_forget_run();
   if (!(runner.pid = fork_child())) sc_runner_prepare(ends[1]), longjmp(sc_where_children_start, 1);
   syscall(SYS_close, ends[1]);
   if (await(runner.fd, START_MS, false) && hands_back()) return SC_NO_REASON;

@@ -12,7 +12,7 @@ extern jmp_buf sc_where_children_start;
 void sc_renew_stand_in(void);  // if it is dead, or there is none
 void sc_retire_stand_in(void);
 void sc_leave_server(void);  // in any child: closes the server's descriptors
-void sc_end_children(void);
+void sc_end_runner(void);
 
 enum sc_reason sc_start_runner(void);  // unless there is one; returns why there cannot be
 

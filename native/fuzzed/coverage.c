@@ -10,11 +10,24 @@
 
 static struct sc_segment map;
 
+// Shared, so that the snapshot leaves it alone.
+static struct {
+  size_t count;
+  struct {
+    uint32_t index;
+    uint8_t hits;
+  } edges[];
+} *prefix;
+
 bool sc_coverage_attach(size_t size) {
   map = sc_attach_segment("__AFL_SHM_ID", true);
   map.size = sc_min(map.size, size);
-  return map.base;
+  prefix = mmap(NULL, sizeof *prefix + map.size * sizeof *prefix->edges, PROT_READ | PROT_WRITE,
+                MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  return map.base && prefix != MAP_FAILED;
 }
+
+const void *sc_coverage_map(void) { return map.base; }
 
 uint64_t sc_coverage_hash(int status) {
   return XXH3_64bits_withSeed(map.base, map.size, (uint64_t)status);
@@ -23,4 +36,18 @@ uint64_t sc_coverage_hash(int status) {
 void sc_forget_run(void) {
   memset(map.base, 0, map.size);
   lseek(STDIN_FILENO, 0, SEEK_SET);
+}
+
+void sc_note_prefix(void) {
+  prefix->count = 0;
+  for (uint32_t index = 0; index < map.size; index++) {
+    if (!map.base[index]) continue;
+    prefix->edges[prefix->count].index = index;
+    prefix->edges[prefix->count++].hits = map.base[index];
+  }
+}
+
+void sc_replay_prefix(void) {
+  for (size_t i = 0; i < prefix->count; i++)
+    map.base[prefix->edges[i].index] = prefix->edges[i].hits;
 }

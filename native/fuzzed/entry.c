@@ -51,7 +51,10 @@ static enum sc_reason reason_never_to_try(void) {
 
 static bool become_server(void) {
   if (!sc_fuzzed_open() || !is_fuzzed_binary()) return false;
-  sc_fuzzed->backoff.reason = reason_never_to_try();
+  struct sc_backoff *backoff = &sc_fuzzed->backoff;
+  backoff->reason = reason_never_to_try();
+  backoff->has_ended = backoff->reason;
+  backoff->repeats_prefix = getenv("__AFL_DEFER_FORKSRV");  // the user has chosen the place
   sc_trial_prepare();
   return true;
 }

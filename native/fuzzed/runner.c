@@ -7,9 +7,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "fuzzed/coverage.h"
 #include "fuzzed/state.h"
 
-static int server = -1, requests, answers;
+static int server, requests, answers;
+static bool is_due;  // to take the snapshot
 
 // Programs count on the low numbers.
 static int high_copy(int fd) {
@@ -29,7 +31,7 @@ static bool change_turn(enum sc_turn from, enum sc_turn to) {
   return atomic_compare_exchange_strong(&sc_fuzzed->turn, &from, to);
 }
 
-static void between_runs(struct sc_run_end last) {
+static void await_input(struct sc_run_end last) {
   struct sc_fuzzed *shared = sc_fuzzed;
   shared->last = last;
   if (last.how == SC_NO_RUN_YET || sc_reason_to_fork(last) || shared->is_trial ||
@@ -48,7 +50,19 @@ static void between_runs(struct sc_run_end last) {
   sc_send(answers, shared->stand_in);
 }
 
+static void between_runs(struct sc_run_end last) {
+  if (last.how == SC_NO_RUN_YET) sc_note_prefix();
+  await_input(last);
+  sc_replay_prefix();
+}
+
+static void fail(enum sc_reason reason) {
+  sc_fuzzed->last.reason = reason;
+  _exit(0);
+}
+
 void sc_runner_prepare(int to_server) {
+  is_due = true;
   server = high_copy(to_server);
   requests = high_copy(SC_REQUESTS_FD);
   answers = high_copy(SC_ANSWERS_FD);
@@ -56,9 +70,9 @@ void sc_runner_prepare(int to_server) {
 }
 
 void sc_runner_start(void) {
-  if (server < 0 || sc_snapshot_is_taken()) return;
-  enum sc_reason failure = sc_snapshot_take((struct sc_host){between_runs, .reports = -1});
-  if (!failure) return;
-  sc_fuzzed->last.reason = failure;
-  _exit(0);
+  if (!is_due) return;
+  is_due = false;
+  sc_snapshot_take(&(struct sc_host){between_runs, fail, .reports = -1,
+                                     .skips_prefix = !sc_fuzzed->backoff.repeats_prefix,
+                                     .coverage = sc_coverage_map()});
 }

@@ -4,4 +4,4 @@
 #include <stdbool.h>
 
 void sc_runner_prepare(int to_server);  // in the new process, while afl-fuzz's pipes are open
-void sc_runner_start(void);             // returns at the start of each run; at once elsewhere
+void sc_runner_start(void);             // returns to run the program; does nothing elsewhere

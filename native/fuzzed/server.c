@@ -9,10 +9,10 @@
 
 static void fall_back(enum sc_reason reason) {
   if (reason == SC_FOR_CALL) sc_fuzzed->tally.call = (uint64_t)sc_fuzzed->last.number;
-  sc_back_off(&sc_fuzzed->backoff, reason);
-  sc_fuzzed->tally.forks[reason]++;
-  sc_fuzzed_record(sc_is_lasting(reason));
-  if (sc_is_lasting(reason)) sc_end_children();
+  if (sc_back_off(&sc_fuzzed->backoff, reason)) sc_end_runner();
+  if (sc_fuzzed->backoff.has_ended) sc_retire_stand_in();
+  sc_fuzzed->tally.forks[sc_fuzzed->backoff.reason]++;
+  sc_fuzzed_record(sc_fuzzed->backoff.has_ended);
 }
 
 static void answer(int status) {

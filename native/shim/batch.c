@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -39,7 +40,9 @@ static bool fill(int fd, const uint8_t *data, size_t size) {
     done += (size_t)written;
   }
   if (sc_source.written) sc_source.written(fd);
-  return !syscall(SYS_ftruncate, fd, size);
+  struct stat file;  // far cheaper than a truncation that changes nothing
+  bool is_whole = !syscall(SYS_fstat, fd, &file) && (size_t)file.st_size == size;
+  return is_whole || !syscall(SYS_ftruncate, fd, size);
 }
 
 void sc_deliver(uint32_t index) {

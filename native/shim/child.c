@@ -62,7 +62,7 @@ static void leave_late(int status, void *unused) {
 }
 
 static void leave_early(int status, void *unused) {
-  if (is_own_process()) leave(status, unused);
+  if (is_own_process() && !sc_shim.request.leaks) leave(status, unused);
 }
 
 static void redirect_if_in_child(void) {
@@ -81,7 +81,7 @@ void sc_child_start(void) {
   if (sc_shim.setup.style == SC_STYLE_LOOP && sc_shim.setup.afl_connected) {
     *(int *)sc_in_executable(sc_shim.setup.afl_connected) = 1;
   }
-  if (!sc_shim.request.thorough && !sc_shim.request.leaks) on_exit(leave_early, NULL);
+  if (!sc_shim.request.thorough) on_exit(leave_early, NULL);
   if (sc_shim.request.leaks) allocated_before = allocated();
   sc_plant_breakpoints();
   sc_release_opens();

@@ -32,7 +32,9 @@ void sc_children_prepare(bool threaded) {
   sigprocmask(SIG_BLOCK, &only_child, &target_mask);
   sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &target_on_child);
   child_signals = signalfd(-1, &only_child, SFD_NONBLOCK | SFD_CLOEXEC);
-  if (sc_shim.setup.fresh_start) backoff.reason = SC_FOR_START_UP;
+  if (sc_shim.setup.fresh_start) backoff.reason = SC_FOR_START_UP, backoff.has_ended = true;
+  // A harness or a loop has its own place to start from, and so has a build with __AFL_INIT.
+  backoff.repeats_prefix = sc_shim.setup.style != SC_STYLE_MAIN || sc_shim.setup.deferred;
 }
 
 static pid_t fork_child(void) {
@@ -66,18 +68,24 @@ static uint32_t run_in_fork(uint32_t first) {
   return next;
 }
 
-// Returns false in the runner, at the start of each run.
+// Returns false in the runner.
 static bool start_runner(void) {
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends)) sc_exit(126);
   runner = (struct sc_child){.channel = ends[0]};
-  if (!(runner.pid = fork_child())) return sc_become_runner(ends[1]), false;
+  if (!(runner.pid = fork_child()))
+    return sc_become_runner(ends[1], !backoff.repeats_prefix), false;
   syscall(SYS_close, ends[1]);
   char byte;
   if (syscall(SYS_read, runner.channel, &byte, 1) != 1 && !sc_shim.shared->refusal) {
     sc_shim.shared->refusal = SC_FOR_DEATH;
   }
   return true;
+}
+
+static void end_runner(void) {
+  syscall(SYS_close, runner.channel);  // at which an idle one exits
+  runner.channel = -1, runner.pid = 0;
 }
 
 // Leaves in `refusal` whether that input needs a fork.
@@ -91,8 +99,7 @@ static uint32_t run_in_runner(uint32_t first) {
   uint32_t next = sc_current_input();
   if (runner.pid) return next;
 
-  syscall(SYS_close, runner.channel);
-  runner.channel = -1;
+  end_runner();
   if (runner.was_stopped) {
     sc_shim.first_input = (uint32_t)sc_min(sc_max(shared->first_input, first), next);
     return sc_record_outcome(outcome);
@@ -110,7 +117,7 @@ static uint32_t run_with_snapshots(uint32_t first) {
     if (next > first) backoff.streak = 0;
     if (next > first && (!shared->refusal || next == sc_shim.request.count)) return next;
     uint32_t reason = shared->refusal;
-    sc_back_off(&backoff, reason && reason < SC_REASONS ? reason : SC_FOR_DEATH);
+    if (sc_back_off(&backoff, reason && reason < SC_REASONS ? reason : SC_FOR_DEATH)) end_runner();
     sc_report_rewind(shared->report_start);
     first = next;
   }

@@ -48,12 +48,14 @@ static uint32_t input_after(struct sc_run_end last) {
 
 static void between_runs(struct sc_run_end last) { sc_expect_child(input_after(last)); }
 
-void sc_become_runner(int channel) {
+static void fail(enum sc_reason reason) {
+  sc_shim.shared->refusal = reason;
+  sc_exit(0);
+}
+
+void sc_become_runner(int channel, bool skips_prefix) {
   to_server = sc_move_high(channel);
   sc_warm_runtime();
-  struct sc_host host = {between_runs, .reports = sc_shim.reports, .rewinds = true};
-  enum sc_reason failure = sc_snapshot_take(host);
-  if (!failure) return;
-  sc_shim.shared->refusal = failure;
-  sc_exit(0);
+  sc_snapshot_take(&(struct sc_host){between_runs, fail, .reports = sc_shim.reports,
+                                     .rewinds = true, .skips_prefix = skips_prefix});
 }

@@ -5,4 +5,6 @@
 // that is over, or when an input needs a fork. A byte on their socket means "your turn".
 #pragma once
 
-void sc_become_runner(int channel);  // returns at the start of each run
+#include <stdbool.h>
+
+void sc_become_runner(int channel, bool skips_prefix);  // returns to run the program

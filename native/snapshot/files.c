@@ -98,6 +98,16 @@ static bool shows_the_engine(const struct sc_call *call, const char *path) {
   return false;
 }
 
+// ext4 writes a file to disk at once when the descriptor that emptied it is closed. So that one is
+// closed while there is nothing to write.
+static long open_emptied(struct name name, int flags) {
+  long emptied = SC_SYS(openat, name.folder, name.path, flags, 0666);
+  struct stat file = {0};
+  if (SC_SYS(fstat, emptied, &file) || !S_ISREG(file.st_mode)) return emptied;
+  SC_SYS(close, emptied);
+  return SC_SYS(openat, name.folder, name.path, flags & ~O_TRUNC, 0666);
+}
+
 static long open_to_write(const struct sc_call *call, struct name name, int flags) {
   if (find_own(name) || sc_equals(name.path, "/dev/null") || (flags & O_TMPFILE) == O_TMPFILE) {
     return sc_pass(call);
@@ -108,7 +118,7 @@ static long open_to_write(const struct sc_call *call, struct name name, int flag
   if (!is_new && (flags & O_EXCL || was_read(name.path) || !(is_log || flags & O_TRUNC))) {
     return SC_REFUSED(SC_FOR_FILE);
   }
-  long fd = sc_pass(call);
+  long fd = is_new || is_log ? sc_pass(call) : open_emptied(name, flags);
   if (fd >= 0 && !is_log) add_own(name, is_new, false);
   return fd;
 }

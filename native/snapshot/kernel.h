@@ -5,6 +5,7 @@
 #pragma once
 
 #include <errno.h>
+#include <signal.h>
 #include <sys/syscall.h>
 #include <ucontext.h>
 
@@ -39,8 +40,26 @@ static inline long sc_pass(const struct sc_call *call) {
   return sc_syscall(call->number, arg[0], arg[1], arg[2], arg[3], arg[4], arg[5]);
 }
 
-extern const char sc_untrapped_start[], sc_untrapped_end[];  // the code whose calls are not trapped
-void sc_sigreturn(void);                                     // which is part of it
+// Has the kernel send SIGSYS for every other system call, while `*selector` is set or there is
+// none.
+bool sc_trap_calls(volatile char *selector);
+bool sc_is_trapped_call(const siginfo_t *info);
+struct sc_call sc_trapped_call(const siginfo_t *info, ucontext_t *context);
+
+#define SC_SIGNAL_BIT(signal) (1ul << ((signal) - 1))
+
+typedef void sc_handler(int signal, siginfo_t *info, void *context);
+
+// The kernel's own structure.
+struct sc_action {
+  sc_handler *function;
+  unsigned long flags;
+  void (*restorer)(void);
+  uint64_t mask;
+};
+
+void sc_sigreturn(void);  // which is not trapped
+struct sc_action sc_engine_action(sc_handler *function, unsigned long flags);  // blocks all signals
 
 // Calls `function` on the stack that ends at `top`, and returns. `*place` notes where it returns.
 void sc_detour(void **place, void *top, void (*function)(void));

@@ -132,7 +132,7 @@ static bool holds_data(uintptr_t page, uintptr_t start) {
 
 // Opens the empty pages around one.
 static bool open_span(const struct sc_region *region, uintptr_t page) {
-  if (!region->is_anonymous || region->is_limited || pages->span_count == MAX_SPANS) return false;
+  if (region->inode || region->is_limited || pages->span_count == MAX_SPANS) return false;
   uintptr_t size = SPAN_PAGES * SC_PAGE, first = sc_max(page & ~(size - 1), region->start);
   uintptr_t low = first, high = sc_min(sc_round_up(page + 1, size), region->end);
   for (const struct range *span = pages->spans; span < pages->spans + pages->span_count; span++) {
@@ -181,7 +181,7 @@ bool sc_pages_open(long address, size_t size) {
 }
 
 bool sc_pages_clear(struct sc_region *region, uintptr_t start, uintptr_t end) {
-  if (!region->is_anonymous || region->is_limited || end - start > 1ul << 32) return false;
+  if (region->inode || region->is_limited || end - start > 1ul << 32) return false;
   for (const struct range *span = pages->spans; span < pages->spans + pages->span_count; span++) {
     uintptr_t low = sc_max(start, span->start), high = sc_min(end, span->end);
     if (low < high && SC_SYS(madvise, low, high - low, MADV_DONTNEED)) return false;
@@ -278,8 +278,8 @@ static bool cool(void) {
     }
     const struct sc_region *region = sc_region_of(start);
     if (page->copy) pages->free_copies[pages->free_count++] = page->copy;
-    ok &= !page->copy && region->is_anonymous ? drop(start, end, region->protection)
-                                              : protect(start, end, closed(region->protection));
+    ok &= !page->copy && !region->inode ? drop(start, end, region->protection)
+                                        : protect(start, end, closed(region->protection));
   }
   return ok;
 }

@@ -24,14 +24,15 @@ static void add_mapping(const char *line) {
                       (modes[2] == 'x' ? PROT_EXEC : 0);
   line = modes + 4;
   for (int field = 0; field < 3; field++) sc_read_number(&line, 16), line++;
-  region.is_anonymous = !sc_read_number(&line, 10);
+  region.inode = sc_read_number(&line, 10);
   while (*line == ' ') line++;
+  region.is_vdso = sc_after(line, "[vdso]");
 
-  region.kind = modes[3] == 's'                             ? SC_SHARED
-                : sc_after(line, "[stack]")                 ? SC_STACK
-                : region.protection & PROT_WRITE            ? SC_WRITABLE
-                : !region.protection && region.is_anonymous ? SC_RESERVE
-                                                            : SC_READ_ONLY;
+  region.kind = modes[3] == 's'                       ? SC_SHARED
+                : sc_after(line, "[stack]")           ? SC_STACK
+                : region.protection & PROT_WRITE      ? SC_WRITABLE
+                : !region.protection && !region.inode ? SC_RESERVE
+                                                      : SC_READ_ONLY;
   add_gap_up_to(region.start);
   regions->all[regions->count++] = region;
 }

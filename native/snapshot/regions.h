@@ -20,7 +20,8 @@ struct sc_region {
   uintptr_t start, end;
   enum sc_region_kind kind;
   int protection;
-  bool is_anonymous;
+  uint64_t inode;  // 0 for anonymous memory
+  bool is_vdso;
 
   // In this run.
   uintptr_t used_start, used_end;  // of a gap or a reserve

@@ -3,23 +3,14 @@
 #include "snapshot/pages.h"
 
 #define SIGNALS 65
-#define BIT(signal) (1ul << ((signal) - 1))
+#define BIT SC_SIGNAL_BIT
 #define ENGINES (BIT(SIGSYS) | BIT(SIGSEGV))
 #define FAULTS (BIT(SIGBUS) | BIT(SIGILL) | BIT(SIGFPE) | BIT(SIGABRT) | BIT(SIGTRAP))
-#define HAS_RESTORER 0x04000000
 #define LEAST_STACK (8ul << 10)  // for the kernel's frame and the engine's
-
-// The kernel's own structure.
-struct action {
-  sc_handler *function;
-  unsigned long flags;
-  void (*restorer)(void);
-  uint64_t mask;
-};
 
 // As the program believes it to be.
 struct belief {
-  struct action actions[SIGNALS];
+  struct sc_action actions[SIGNALS];
   stack_t stack;
   uint64_t held;  // the engine's signals in its mask
 };
@@ -29,7 +20,7 @@ static struct {
   char small_stack[1024];
   struct belief first, now;
   long stack_error;
-  struct action engine;
+  struct sc_action engine;
   uint64_t first_mask, changed, one_shot;
   pid_t pid;
   bool has_other_stack;
@@ -41,7 +32,7 @@ static uint64_t *mask_of(ucontext_t *context) { return (uint64_t *)&context->uc_
 static void set_mask(uint64_t mask) { SC_SYS(rt_sigprocmask, SIG_SETMASK, &mask, NULL, 8); }
 static bool has_stack(void) { return signals->now.stack.ss_size; }
 
-static long install(int signal, struct action action) {
+static long install(int signal, struct sc_action action) {
   action.mask &= ~ENGINES;
   bool is_ours = BIT(signal) & ENGINES || (BIT(signal) & FAULTS && !action.function);
   return SC_SYS(rt_sigaction, signal, is_ours ? &signals->engine : &action, NULL, 8);
@@ -61,13 +52,13 @@ static long put(long address, const void *value, size_t size) {
 static long change_action(const struct sc_call *call) {
   int signal = (int)call->arg[0];
   if (signal < 1 || signal >= SIGNALS || call->arg[3] != 8) return -EINVAL;
-  struct action *action = &signals->now.actions[signal], old = *action, real = {0};
+  struct sc_action *action = &signals->now.actions[signal], old = *action, real = {0};
   if (old.flags & SA_RESETHAND && !(BIT(signal) & ENGINES)) {
     SC_SYS(rt_sigaction, signal, NULL, &real, 8);
     if (!real.function) old.function = NULL;
   }
   if (call->arg[1]) {
-    struct action wanted = *(struct action *)call->arg[1];
+    struct sc_action wanted = *(struct sc_action *)call->arg[1];
     wanted.mask &= ~(BIT(SIGKILL) | BIT(SIGSTOP));
     long error = install(signal, wanted);
     if (error) return error;
@@ -159,7 +150,7 @@ long sc_signals_call(const struct sc_call *call) {
 bool sc_signals_is_fatal(int signal) { return !signals->now.actions[signal].function; }
 
 bool sc_signals_forward(siginfo_t *info, ucontext_t *context) {
-  struct action action = signals->now.actions[SIGSEGV];
+  struct sc_action action = signals->now.actions[SIGSEGV];
   uint64_t held = signals->now.held;
   if ((uintptr_t)action.function == (uintptr_t)SIG_IGN || held & BIT(SIGSEGV) || !has_stack() ||
       !(action.flags & SA_ONSTACK)) {
@@ -179,12 +170,11 @@ void sc_signals_prepare(void) { signals = sc_own_memory(sizeof *signals); }
 bool sc_signals_take(sc_handler *engine) {
   struct belief *first = &signals->first;
   signals->pid = (pid_t)SC_SYS(getpid, 0);
-  signals->engine =
-      (struct action){engine, SA_SIGINFO | SA_ONSTACK | HAS_RESTORER, sc_sigreturn, all};
+  signals->engine = sc_engine_action(engine, SA_ONSTACK);
   SC_SYS(rt_sigprocmask, SIG_SETMASK, &all, &signals->first_mask, 8);
   first->held = signals->first_mask & ENGINES;
   for (int signal = 1; signal < SIGNALS; signal++) {
-    struct action *action = &first->actions[signal];
+    struct sc_action *action = &first->actions[signal];
     SC_SYS(rt_sigaction, signal, NULL, action, 8);
     if (action->flags & SA_RESETHAND) signals->one_shot |= BIT(signal);
     if (action->mask & ENGINES) signals->changed |= BIT(signal);

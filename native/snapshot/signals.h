@@ -4,11 +4,7 @@
 // the program is told. It also takes the other fatal signals while the program has no handler.
 #pragma once
 
-#include <signal.h>
-
 #include "snapshot/kernel.h"
-
-typedef void sc_handler(int signal, siginfo_t *info, void *context);
 
 void sc_signals_prepare(void);
 bool sc_signals_take(sc_handler *engine);  // once the regions are read

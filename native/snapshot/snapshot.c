@@ -1,7 +1,6 @@
 #include "snapshot/snapshot.h"
 
 #include <fcntl.h>
-#include <linux/audit.h>
 #include <sys/prctl.h>
 
 #include "snapshot/calls.h"
@@ -10,26 +9,26 @@
 #include "snapshot/files.h"
 #include "snapshot/memory.h"
 #include "snapshot/pages.h"
+#include "snapshot/prefix.h"
 #include "snapshot/shortcuts.h"
 #include "snapshot/signals.h"
 #include "snapshot/tracer.h"
 
-#define BY_USER_DISPATCH 2  // an si_code of SIGSYS
-#define WAS_A_WRITE 2       // in a page fault's error code
+#define WAS_A_WRITE 2  // in a page fault's error code
 
 extern const ptrdiff_t __rseq_offset __attribute__((weak));
 
 static struct {
   char stack[256 << 10];
   _Alignas(16) char floating_point[512];
-  struct sc_host host;
   struct sc_run_end last;
-  enum sc_reason failure;
   void *place;             // on the program's stack, where each run starts
   volatile char dispatch;  // the kernel reads it at each system call
   unsigned pauses;
   bool blocks_signals;  // the run that ended did
 } *engine;
+
+static struct sc_host host;
 
 static void *top_of_stack(void) { return engine->stack + sizeof engine->stack; }
 
@@ -38,7 +37,9 @@ static void give_up(void) { SC_SYS(exit_group, 126); }
 
 static void start_next_run(void) {
   sc_signals_unblock();
-  engine->host.between_runs(engine->last);
+  int error = errno;
+  host.between_runs(engine->last);
+  errno = error;
   sc_clocks_start();
   __asm__ volatile("fxrstor64 %0" : : "m"(engine->floating_point));
   sc_snapshot_resume();
@@ -86,17 +87,11 @@ static long on_shortcut(const struct sc_call *call) {
 }
 
 static void on_trap(const siginfo_t *info, ucontext_t *context) {
-  if (info->si_code != BY_USER_DISPATCH || info->si_arch != AUDIT_ARCH_X86_64) {
-    refuse(context, SC_FOR_SIGNAL, 0);
-  }
+  if (!sc_is_trapped_call(info)) refuse(context, SC_FOR_SIGNAL, 0);
   sc_shortcuts_unwind(context);
-  greg_t *r = context->uc_mcontext.gregs;
-  struct sc_call call = {info->si_syscall,
-                         {r[REG_RDI], r[REG_RSI], r[REG_RDX], r[REG_R10], r[REG_R8], r[REG_R9]},
-                         (uintptr_t)r[REG_RIP],
-                         context};
+  struct sc_call call = sc_trapped_call(info, context);
   if (!sc_needs_context(call.number)) sc_shortcuts_note(call.caller);
-  r[REG_RAX] = answer(&call);
+  context->uc_mcontext.gregs[REG_RAX] = answer(&call);
   if (sc_clocks_have_timer()) sc_shortcuts_allow(false);  // which a signal must not interrupt
 }
 
@@ -133,8 +128,7 @@ static bool pin_rseq(void) {
 }
 
 static void take(void) {
-  engine->failure = SC_FOR_START_UP;
-  if (!sc_descriptors_take(engine->host.reports, engine->host.rewinds)) return;
+  if (!sc_descriptors_take(host.reports, host.rewinds)) host.fail(SC_FOR_START_UP);
   int pagemap = sc_descriptors_hide(SC_SYS(open, "/proc/self/pagemap", O_RDONLY));
   sc_pages_prepare(pagemap);
   sc_clocks_prepare();
@@ -142,26 +136,26 @@ static void take(void) {
   sc_shortcuts_prepare(on_shortcut);
   sc_signals_prepare();
   sc_tracer_prepare();
-  if (pagemap < 0 || !sc_memory_prepare() || !sc_regions_read()) return;
-  if (!sc_memory_take((uintptr_t)engine->place) || !pin_rseq() || !sc_signals_take(on_signal) ||
+  if (pagemap < 0 || !sc_memory_prepare() || !sc_regions_read() ||
+      !sc_memory_take((uintptr_t)engine->place) || !pin_rseq() || !sc_signals_take(on_signal) ||
       !sc_signals_restore(false) || !sc_pages_protect()) {
-    return;
+    host.fail(SC_FOR_START_UP);
   }
-  engine->failure = SC_NO_REASON;
   start_next_run();
 }
 
-enum sc_reason sc_snapshot_take(struct sc_host host) {
+static void take_here(bool has_open_file) {
+  if (has_open_file) host.fail(SC_FOR_START_UP);  // whose offset nobody would put back
   engine = sc_own_memory(sizeof *engine);
-  engine->host = host;
   engine->pauses = 1;
-  if (SC_SYS(prctl, PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON, sc_untrapped_start,
-             sc_untrapped_end - sc_untrapped_start, &engine->dispatch)) {
-    return SC_FOR_KERNEL;
-  }
+  if (!sc_trap_calls(&engine->dispatch)) host.fail(SC_FOR_KERNEL);
   __asm__ volatile("fxsave64 %0" : "=m"(engine->floating_point));
   sc_detour(&engine->place, top_of_stack(), take);
-  return engine->failure;
+}
+
+void sc_snapshot_take(const struct sc_host *given) {
+  sc_copy(&host, given, sizeof host);
+  if (!host.skips_prefix || !sc_prefix_start(host.coverage, take_here)) take_here(false);
 }
 
 bool sc_snapshot_is_taken(void) { return engine; }

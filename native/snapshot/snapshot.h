@@ -1,8 +1,8 @@
 // Runs a program again and again in one process, from the same state. docs/snapshots.md says how.
 //
-// A host, which is a forkserver, forks a runner and calls sc_snapshot_take in it. That returns at
-// the start of every run. A run ends when the program exits, crashes, or is about to do something
-// that cannot be undone. The engine then puts everything back, and calls the host.
+// A host, which is a forkserver, forks a runner and calls sc_snapshot_take in it. A run ends when
+// the program exits, crashes, or is about to do something that cannot be undone. The engine then
+// puts everything back, calls the host, and starts the next run.
 #pragma once
 
 #include "snapshot/tally.h"
@@ -17,13 +17,17 @@ struct sc_host {
   // Returns when the next run is to start. What it writes to private memory is part of that run,
   // and is undone with it. It must leave descriptors as it found them.
   void (*between_runs)(struct sc_run_end last);
-  int reports;   // a descriptor that a run may write to as it likes, or -1
+  void (*fail)(enum sc_reason reason);  // there is no snapshot; must end the process
+  int reports;                          // a descriptor that a run may write to as it likes, or -1
   bool rewinds;  // the host puts back the offsets of the files that the start-up opened
+
+  // Take the snapshot further on, at the end of the program's prefix (prefix.h). The host must
+  // then repeat for each run what that has written to the shared segment at `coverage`, if any.
+  bool skips_prefix;
+  const void *coverage;
 };
 
-// Returns SC_NO_REASON for each run. Any other result is final, and the process must then exit.
-enum sc_reason sc_snapshot_take(struct sc_host host);
-
+void sc_snapshot_take(const struct sc_host *host);  // each run starts as this returns, or later
 bool sc_snapshot_is_taken(void);
 
 // Between these, the host's own system calls go straight to the kernel. They must leave nothing

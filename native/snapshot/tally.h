@@ -19,6 +19,7 @@ enum sc_reason {
   SC_FOR_CALL,
   SC_FOR_DEATH,
   SC_FOR_CRASH,
+  SC_FOR_PREFIX,
   // Of every run from then on.
   SC_FOR_KERNEL,
   SC_FOR_PROCESSOR,
@@ -40,19 +41,27 @@ struct sc_snapshot_tally {
 struct sc_backoff {
   enum sc_reason reason;  // the latest
   uint32_t streak, skips;
+  bool has_ended, repeats_prefix;
 };
 
-static inline bool sc_is_lasting(enum sc_reason reason) { return reason >= SC_FOR_KERNEL; }
-
-static inline void sc_back_off(struct sc_backoff *backoff, enum sc_reason reason) {
+// Returns whether the runner is to end. A snapshot after the prefix holds more that cannot be
+// changed, so one before it may do where that will not.
+static inline bool sc_back_off(struct sc_backoff *backoff, enum sc_reason reason) {
   backoff->reason = reason;
   backoff->streak = (uint32_t)sc_min(backoff->streak + 1, 14);
   backoff->skips = (1u << backoff->streak) / 32;
+  bool may_be_prefix = reason == SC_FOR_MEMORY || reason == SC_FOR_DEATH;
+  if (!backoff->repeats_prefix &&
+      (reason == SC_FOR_START_UP || (may_be_prefix && backoff->streak > 3))) {
+    backoff->reason = SC_FOR_PREFIX;
+    return backoff->repeats_prefix = true;
+  }
+  return backoff->has_ended = reason >= SC_FOR_KERNEL;
 }
 
 // Tells whether to try the next input, and counts it if not.
 static inline bool sc_is_worth_trying(struct sc_backoff *backoff) {
-  if (sc_is_lasting(backoff->reason)) return false;
+  if (backoff->has_ended) return false;
   if (!backoff->skips) return true;
   backoff->skips--;
   return false;

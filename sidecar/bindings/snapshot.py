@@ -17,6 +17,7 @@ _OF_A_RUN = {
     "call": "it makes system call {call}",
     "death": "it ended the process that held the snapshot",
     "crash": "it crashes, which a fork must confirm",
+    "prefix": "its snapshot had to be taken again, at an earlier place",
 }
 _LASTING = {
     "kernel": "this kernel has no syscall user dispatch, which came with Linux 5.11",

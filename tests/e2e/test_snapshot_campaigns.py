@@ -12,6 +12,9 @@ from support.unsaved import SEEDS, assert_tap_found, fuzzers
 from support.waiting import wait_for
 
 from sidecar.bindings.snapshot import REASONS
+from sidecar.launch.instances import Instance
+from sidecar.launch.snapshots import use_of
+from sidecar.model.campaign import Campaign
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="snapshots need x86-64")
 
@@ -51,9 +54,8 @@ def saved(shell, folder):
     return sorted(file.read_bytes() for file in shell.out.glob(f"default/{folder}/id:*"))
 
 
-def use(shell, programs):
-    shell.sidecar("attach", "out", "-w", programs.build("watched.c", "asan-only"), "--once")
-    return fuzzers(shell.status())["default"]
+def use(shell):
+    return use_of(Campaign.at(shell.out), Instance.read(shell.out / "default"))
 
 
 @pytest.mark.parametrize("args", [("@@",), ()], ids=["file", "stdin"])
@@ -87,8 +89,7 @@ def test_crashes_and_hangs_are_the_programs_own(shell, programs, tapped, mutatin
     assert saved(shell, "crashes") == [b"A", b"D", b"S", b"X"]
     assert saved(shell, "hangs") == [b"T"]
     assert {b"P", b"t"} < set(saved(shell, "queue")) and stats["stability"] == "100.00%"
-    fuzzer = use(shell, programs)
-    assert fuzzer["engine"] == "snapshot" and 0.1 < fuzzer["fallback_share"] < 0.9
+    assert use(shell).engine == "snapshot" and 0.1 < use(shell).fallback_share < 0.9
 
 
 def test_a_generated_program_is_as_stable_as_in_forks(shell, programs, tapped, mutating):
@@ -107,7 +108,7 @@ def test_a_generated_program_is_as_stable_as_in_forks(shell, programs, tapped, m
     assert tapped(fuzzer, mutating(*inputs))["stability"] == "100.00%"
     idle = [file.read_text() for file in seen.glob("_*")]
     assert len(idle) > 30 and len(set(idle)) == 1
-    assert use(shell, programs)["fallback_share"] < 0.7
+    assert use(shell).engine == "snapshot" and use(shell).fallback_share < 0.7
 
 
 def test_cmplog_still_finds_a_magic_word(shell, programs):

@@ -85,6 +85,30 @@ def test_cpu_time_starts_anew_for_each_run(programs, tmp_path):
     assert "fresh 1" in seen["a"] and not state["fallback_share"]
 
 
+@pytest.mark.parametrize("first", ["locale", "clock", "shared", "file", "random"])
+def test_only_a_start_that_sees_nothing_outside_is_skipped(programs, tmp_path, monkeypatch, first):
+    monkeypatch.setenv("FIRST", first)
+    with Bench(programs.build("prefixed.c", "asan"), tmp_path, (str(tmp_path / "log"),)) as bench:
+        assert not run_all(bench, [b"."] * 5)
+        assert not bench.checker.engine.state()["fallback_share"]
+    assert len(set((tmp_path / "log").read_text().split())) == (1 if first == "locale" else 5)
+
+
+def test_a_start_that_cannot_be_skipped_is_repeated(programs, tmp_path, monkeypatch):
+    monkeypatch.setenv("FIRST", "heap")
+    with Bench(programs.build("prefixed.c", "ubsan"), tmp_path, (str(tmp_path / "log"),)) as bench:
+        assert not run_all(bench, [b"."] * 100)
+        state = bench.checker.engine.state()
+    assert state["engine"] == "snapshot" and 0 < state["fallback_share"] < 0.1
+
+
+def test_a_start_that_never_ends_is_a_timeout(programs, tmp_path, monkeypatch):
+    monkeypatch.setenv("FIRST", "loop")
+    path = programs.build("prefixed.c", "ubsan")
+    with Bench(path, tmp_path, timeout=50, startup_timeout=500) as bench:
+        assert run_all(bench, [b"."]) == {0: (Ending.TIMED_OUT, 0, [])}
+
+
 @pytest.mark.parametrize("compiler", ["clang-19", "clang", "gcc"])
 def test_leaks_are_those_that_a_fork_shows(programs, tmp_path, compiler):
     inputs = [bytes([letter]) for letter in b".gLnStRiDxFC" * 2]

@@ -2,11 +2,14 @@
 
 import difflib
 import os
+import platform
 import stat
 import subprocess
 from pathlib import Path
 
 import pytest
+from support import unsaved
+from support.campaigns import afl_fuzz
 from support.pairing import (
     SEEDS,
     build_with_cmplog,
@@ -161,6 +164,17 @@ def test_a_patched_fuzzer_is_tapped_under_mopt_and_cmplog(shell, programs, patch
     runs = fuzz(shell, programs, patched, "-L", 0, "-c", cmplog, "--", target, executions=5000)
     assert_exact(shell, runs)
     assert count_trims(runs)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="snapshots need x86-64")
+def test_a_patched_fuzzer_runs_its_target_from_a_snapshot(shell, programs, patched):
+    shell.files("seeds", *unsaved.SEEDS)
+    plain, asan = (programs.build("unsaved.c", kind) for kind in ("afl", "asan-only"))
+    fuzzer = [patched, *afl_fuzz(plain, "-s", 1, "-E", 600)[1:]]
+    shell.sidecar("run", "--snapshot", "-w", asan, "--", *fuzzer)
+    unsaved.assert_tap_found(shell)
+    (fuzzer,) = shell.status()["fuzzers"]
+    assert (fuzzer["engine"], fuzzer["stability"]) == ("snapshot", 100)
 
 
 def test_the_mutator_is_silent_in_a_patched_fuzzer(shell, programs, patched):
