@@ -32,6 +32,7 @@ static __thread int own_to_thread = 7;
 static size_t said_size;
 static int table = -1;
 static volatile int handled;
+static int has_hole;  // in `early`, which a later mapping may or may not fill
 
 static void say(const char *format, ...) {
   va_list more;
@@ -74,7 +75,10 @@ static void look(void) {
   long sum = 0;
   for (size_t i = 0; i < sizeof zeroes; i += PAGE) sum += zeroes[i];
   say("\ndata %ld %s %d %d %c, pages ", sum, words, words[PAGE], own_to_thread, block[99]);
-  for (int i = 0; i < 8; i++) say_page(early + i * PAGE), say_page(reserve + i * PAGE);
+  for (int i = 0; i < 8; i++) {
+    if (i != 3 || !has_hole) say_page(early + i * PAGE);
+    say_page(reserve + i * PAGE);
+  }
   if (mapped) say_page(mapped);
   say("break %td ", (char *)sbrk(0) - first_break);
   say_page((char *)sbrk(0) + PAGE);
@@ -151,7 +155,10 @@ CHANGE(hide, none) { mprotect(early + 2 * PAGE, PAGE, PROT_NONE); }
 CHANGE(protect_and_open, none) {
   mprotect(early, PAGE, PROT_READ), mprotect(early, PAGE, RW), early[0] = 'o';
 }
-CHANGE(unmap, none) { munmap(early + 3 * PAGE, PAGE), early[0] = 'u'; }
+CHANGE(unmap, none) {
+  if (has_hole++) return;
+  munmap(early + 3 * PAGE, PAGE), early[0] = 'u', say_page(early + 3 * PAGE);
+}
 CHANGE(drop, none) { madvise(early, PAGE, MADV_DONTNEED); }
 CHANGE(map_over, none) { mmap(early, PAGE, RW, ANONYMOUS | MAP_FIXED, -1, 0); }
 CHANGE(open_reserve, none) { mprotect(reserve, 2 * PAGE, RW), reserve[PAGE]++; }
