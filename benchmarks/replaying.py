@@ -54,9 +54,11 @@ class Replayer:
 
 
 @contextlib.contextmanager
-def replayer(bench: Bench, target: Program, kind: str) -> Iterator[Replayer]:
+def replayer(
+    bench: Bench, target: Program, kind: str, *, snapshots: bool = True
+) -> Iterator[Replayer]:
     build = inspect_build(target.build(kind))
-    settings = Settings(out=Path("/"), builds=(build.path,))
+    settings = Settings(out=Path("/"), builds=(build.path,), reuse=snapshots)
     with (
         contextlib.closing(Checker(build, Target(target.args), settings, engine_for)) as checker,
         bench.scratch() as folder,

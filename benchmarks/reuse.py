@@ -39,18 +39,22 @@ def _compare(
     bench: Bench, target: Program, kind: str, inputs: Sequence[bytes], faulty: set[bytes]
 ) -> None:
     """Adds to `faulty` the inputs that fail on this build."""
-    with replayer(bench, target, kind) as ours:
+    with (
+        replayer(bench, target, kind) as ours,
+        replayer(bench, target, kind, snapshots=False) as forks,
+    ):
         checked = ours.check(inputs)
         failed = {each.input.data for each in (*checked.crashes, *checked.stalls)}
         faulty |= failed
         clean, alone = [data for data in inputs if data not in faulty], [[d] for d in inputs[::16]]
-        _microseconds(ours, alone)
+        _microseconds(forks, [inputs])
         rows = [
             (
                 _microseconds(ours, [inputs]),
-                _microseconds(ours, alone),
+                _microseconds(forks, alone),
                 _microseconds(ours, [clean * 3]),
                 _bare_microseconds(target, kind, clean * 3),
+                _microseconds(forks, [inputs]),
             )
             for _ in bench.trials
         ]
@@ -58,7 +62,8 @@ def _compare(
     bench.report(
         f"{what}: share of {len(inputs)} inputs with a report", [len(failed) / len(inputs)], ".0%"
     )
-    for column, name in enumerate(("all", "all, a fork each", "clean", "clean, bare loop")):
+    ways = ("all", "all, a fork each", "clean", "clean, bare loop", "all, without snapshots")
+    for column, name in enumerate(ways):
         bench.report(f"{what}: µs for each, {name}", [row[column] for row in rows], ",.0f")
     bench.report(f"{what}: times as fast as a fork each", [row[1] / row[0] for row in rows], ".1f")
     bench.report(f"{what}: of the bare loop's rate", [row[3] / row[2] for row in rows], ".0%")

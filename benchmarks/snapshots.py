@@ -2,20 +2,31 @@
 
 The programs have a plain `main`. Each fuzzer runs for a minute, and then our backlog is drained.
 The campaign whose checks fork is shorter, as draining it takes far longer. The CPU of our checks is
-all that the daemon and its children use: leak checks, confirmations and triage too.
+all that the daemon and its children use: leak checks, confirmations and triage too. To compare
+bugs, the queue and the crashes of the campaign with --snapshot are checked again, both ways.
 """
 
+import json
 import statistics
+import subprocess
+import sys
 from collections import defaultdict
 from pathlib import Path
 
 from benchmarks import fuzzing
 from benchmarks.bench import Bench
-from benchmarks.targets import programs
+from benchmarks.targets import Program, programs
 from benchmarks.trial import Trial
 
 _TARGETS = ("nm", "objdump", "tcpdump", "tiffsplit", "infotocap")
 _SECONDS = 60
+
+
+def _bugs(target: Program, out: Path, *flags: str) -> set[str]:
+    inputs = [*out.glob("f0/queue"), *out.glob("*/crashes")]
+    words = ["check", "--json", *flags, *fuzzing.builds_of(target), *inputs, "--", *target.args]
+    done = subprocess.run([sys.executable, "-m", "sidecar", *map(str, words)], capture_output=True)
+    return {bug["id"] for bug in json.loads(done.stdout)}
 
 
 def _figures(trial: Trial, short: Trial, folder: Path) -> dict[tuple[str, str], float]:
@@ -25,6 +36,7 @@ def _figures(trial: Trial, short: Trial, folder: Path) -> dict[tuple[str, str], 
     forked = short.ours(folder / "forked", "--no-reuse", confined=True)
     plain_engine = trial.alone(folder / "plain-engine", snapshot=True)
     peer_engine = trial.peer(folder / "peer-engine", snapshot=True)
+    bugs, of_forks = (_bugs(trial.target, folder / "ours", f) for f in ("--reuse", "--no-reuse"))
     return {
         ("plain afl-fuzz, executions a second", ",.0f"): plain.rate,
         ("us with --snapshot, over plain", ".2f"): ours.drained_rate / plain.rate,
@@ -45,6 +57,8 @@ def _figures(trial: Trial, short: Trial, folder: Path) -> dict[tuple[str, str], 
         ("share of checks that fall back, at most", ".4f"): ours.check_fallbacks,
         ("stability, plain", ".2f"): plain.stability,
         ("stability, with --snapshot", ".2f"): ours.stability,
+        ("bugs that snapshots and forks both list", ".0f"): len(bugs & of_forks),
+        ("bugs that only one of them lists", ".0f"): len(bugs ^ of_forks),
     }
 
 
