@@ -59,7 +59,8 @@ add_library(sidecar-shim MODULE
 target_compile_options(sidecar-shim PRIVATE -fno-omit-frame-pointer)
 
 add_library(sidecar-snapshot MODULE
-  native/fuzzed/children.c native/fuzzed/coverage.c native/fuzzed/entry.c native/fuzzed/runner.c
+  native/fuzzed/children.c native/fuzzed/coverage.c native/fuzzed/entry.c
+  native/fuzzed/instance.c native/fuzzed/mappings.c native/fuzzed/runner.c
   native/fuzzed/server.c native/fuzzed/state.c native/fuzzed/trial.c $<TARGET_OBJECTS:engine>)
 
 # What sidecar-cc links into the user's programs.

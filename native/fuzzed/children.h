@@ -7,16 +7,12 @@
 
 extern jmp_buf sc_where_children_start;
 
-#define SC_NO_LIMIT (-1)  // but afl-fuzz's own, by which the stand-in dies
-
-void sc_renew_stand_in(void);  // if it is dead, or there is none
-void sc_retire_stand_in(void);
-void sc_leave_server(void);  // in any child: closes the server's descriptors
+void sc_leave_server(void);  // in any child: closes the server's descriptor
 void sc_end_runner(void);
 
 enum sc_reason sc_start_runner(void);  // unless there is one; returns why there cannot be
 
-// Returns SC_NO_REASON once the runner hands back. It is gone after SC_FOR_DEATH, and after
-// SC_FOR_WAIT, which means that the time ran out in a run.
-enum sc_reason sc_run_in_runner(int limit_ms);
+// Gives the runner a request, and interrupts each run of its that takes longer than `limit_ms`
+// says. Returns when it hands one back or is gone, with the reason if that needs a fork.
+enum sc_reason sc_run_in_runner(unsigned (*limit_ms)(void));
 int sc_run_in_fork(int limit_ms);  // returns its status, which is SIGKILL if the time ran out

@@ -7,6 +7,7 @@
 #include <xxhash.h>
 
 #include "common/segment.h"
+#include "fuzzed/mappings.h"
 
 static struct sc_segment map;
 
@@ -21,10 +22,10 @@ static struct {
 
 bool sc_coverage_attach(size_t size) {
   map = sc_attach_segment("__AFL_SHM_ID", true);
+  if (!map.base) return false;
+  sc_keep_from_forks(map.base, map.size);
   map.size = sc_min(map.size, size);
-  prefix = mmap(NULL, sizeof *prefix + map.size * sizeof *prefix->edges, PROT_READ | PROT_WRITE,
-                MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  return map.base && prefix != MAP_FAILED;
+  return (prefix = sc_map_shared(sizeof *prefix + map.size * sizeof *prefix->edges));
 }
 
 const void *sc_coverage_map(void) { return map.base; }

@@ -1,6 +1,5 @@
 // Replaces three of libc's functions, to get control in AFL++'s forkserver.
 #include <errno.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -9,9 +8,9 @@
 #include "common/next.h"
 #include "fuzzed/children.h"
 #include "fuzzed/coverage.h"
+#include "fuzzed/instance.h"
 #include "fuzzed/runner.h"
 #include "fuzzed/server.h"
-#include "fuzzed/trial.h"
 
 #define CLASSIC_MAP_SIZE 65536
 
@@ -40,10 +39,8 @@ static bool is_fuzzed_binary(void) {
 }
 
 static enum sc_reason reason_never_to_try(void) {
-  const char *signal = getenv("AFL_KILL_SIGNAL");
   if (getenv("__AFL_PERSISTENT")) return SC_FOR_PERSISTENCE;
   if (takes_shared_input()) return SC_FOR_SHARED_INPUT;
-  if (signal && *signal && atoi(signal) != SIGKILL) return SC_FOR_KILL_SIGNAL;
   long own = syscall(SYS_pidfd_open, getpid(), 0);
   if (syscall(SYS_close, own)) return SC_FOR_KERNEL;
   return sc_coverage_attach(map_size()) ? SC_NO_REASON : SC_FOR_START_UP;
@@ -55,9 +52,12 @@ static bool become_server(void) {
   backoff->reason = reason_never_to_try();
   backoff->has_ended = backoff->reason;
   backoff->repeats_prefix = getenv("__AFL_DEFER_FORKSRV");  // the user has chosen the place
-  sc_trial_prepare();
+  sc_instance_prepare();
   return true;
 }
+
+// ASan's shared runtime otherwise refuses to start behind a preloaded library.
+SC_EXPORT const char *__asan_default_options(void) { return "verify_asan_link_order=0"; }
 
 SC_EXPORT ssize_t write(int fd, const void *data, size_t size) {
   ssize_t written = NEXT(write)(fd, data, size);

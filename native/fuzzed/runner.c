@@ -23,31 +23,25 @@ static int high_copy(int fd) {
 }
 
 static void hand_back(void) {
-  int32_t word;
-  if (!sc_send(server, 0) || !sc_receive(server, &word)) _exit(0);
-}
-
-static bool change_turn(enum sc_turn from, enum sc_turn to) {
-  return atomic_compare_exchange_strong(&sc_fuzzed->turn, &from, to);
+  if (syscall(SYS_write, server, &(int32_t){0}, sizeof(int32_t)) < 0 || !sc_receive(server))
+    _exit(0);
 }
 
 static void await_input(struct sc_run_end last) {
   struct sc_fuzzed *shared = sc_fuzzed;
   shared->last = last;
-  if (last.how == SC_NO_RUN_YET || sc_reason_to_fork(last) || shared->is_trial ||
-      !change_turn(SC_RUNNING, SC_IDLE)) {
-    return hand_back();
+  if (last.how == SC_NO_RUN_YET || sc_reason_to_fork(last) || shared->is_trial) return hand_back();
+  uint64_t began_us = shared->began_us;
+  if (began_us == SC_ABANDONED ||
+      !atomic_compare_exchange_strong(&shared->began_us, &began_us, SC_IDLE)) {
+    _exit(0);
   }
+  if (!sc_answer_request(answers, W_EXITCODE(last.number, 0))) _exit(0);
   shared->tally.snapshots++;
   shared->backoff.streak = 0;
   sc_fuzzed_record(false);
-  int32_t was_killed;
-  if (!sc_send(answers, W_EXITCODE(last.number, 0)) || !sc_receive(requests, &was_killed)) _exit(0);
-  if (was_killed || !change_turn(SC_IDLE, SC_RUNNING)) {
-    shared->has_new_request = true;
-    return hand_back();
-  }
-  sc_send(answers, shared->stand_in);
+  if (!sc_receive(requests)) _exit(0);
+  shared->began_us = sc_clock_us(CLOCK_MONOTONIC);
 }
 
 static void between_runs(struct sc_run_end last) {

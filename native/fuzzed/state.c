@@ -7,10 +7,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#include "fuzzed/mappings.h"
 
 #define MSAN_STATUS 86  // afl-fuzz takes these for crashes of a sanitizer build
 #define LSAN_STATUS 23
@@ -30,9 +31,7 @@ bool sc_fuzzed_open(void) {
   mkdir(folder, 0777);
   const char *slash = strrchr(instance, '/');
   snprintf(record_path, sizeof record_path, "%s/%s", folder, slash ? slash + 1 : instance);
-  void *memory =
-      mmap(NULL, sizeof *sc_fuzzed, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  return memory != MAP_FAILED && (sc_fuzzed = memory);
+  return (sc_fuzzed = sc_map_shared(sizeof *sc_fuzzed));
 }
 
 void sc_fuzzed_record(bool at_once) {
@@ -45,16 +44,6 @@ void sc_fuzzed_record(bool at_once) {
   syscall(SYS_close, fd);
 }
 
-bool sc_is_named_target(void) {
-  char path[PATH_MAX], name[PATH_MAX] = "";
-  snprintf(path, sizeof path, "%s/cmdline", getenv("__AFL_OUT_DIR"));
-  long fd = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY);
-  syscall(SYS_read, fd, name, sizeof name - 1);
-  syscall(SYS_close, fd);
-  name[strcspn(name, "\n")] = 0;
-  return !strcmp(name, program_invocation_name);
-}
-
 enum sc_reason sc_reason_to_fork(struct sc_run_end end) {
   if (end.how == SC_RUN_REFUSED) return end.reason;
   bool is_crash = end.how == SC_RUN_SIGNALLED || end.number == crash_status ||
@@ -62,10 +51,14 @@ enum sc_reason sc_reason_to_fork(struct sc_run_end end) {
   return is_crash ? SC_FOR_CRASH : SC_NO_REASON;
 }
 
-bool sc_send(int fd, int32_t word) { return syscall(SYS_write, fd, &word, sizeof word) > 0; }
+bool sc_answer_request(int fd, int status) {
+  int32_t words[] = {sc_fuzzed->runner, status};
+  return syscall(SYS_write, fd, words, sizeof words) > 0;
+}
 
-bool sc_receive(int fd, int32_t *word) {
+bool sc_receive(int fd) {
+  int32_t word;
   long got;
-  while ((got = syscall(SYS_read, fd, word, sizeof *word)) < 0 && errno == EINTR) continue;
-  return got == sizeof *word;
+  while ((got = syscall(SYS_read, fd, &word, sizeof word)) < 0 && errno == EINTR) continue;
+  return got == sizeof word;
 }

@@ -1,55 +1,30 @@
 #include "fuzzed/trial.h"
 
-#include <limits.h>
 #include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "fuzzed/children.h"
 #include "fuzzed/coverage.h"
+#include "fuzzed/instance.h"
 
 #define LIMIT_MS 1000
-#define SHORTEST_TIMEOUT_US 5000  // that afl-fuzz accepts
-#define CALIBRATION_RUNS 7        // of each seed, in a row
-#define ROUNDS 8                  // after a mismatch, to tell a difference from chance
-#define MOST_TRIALS 1000000       // should afl-fuzz never write its statistics
+#define CALIBRATION_RUNS 7  // of each seed, in a row
+#define ROUNDS 8            // after a mismatch, to tell a difference from chance
 
-static char statistics[PATH_MAX];
-static struct timespec written_before;
 static uint64_t last_of_fork;  // its coverage and status
-static unsigned trials, rests;
+static unsigned rests;
 
-static struct timespec last_written(void) {
-  struct stat file;
-  return stat(statistics, &file) ? (struct timespec){0} : file.st_mtim;
-}
-
-void sc_trial_prepare(void) {
-  snprintf(statistics, sizeof statistics, "%s/fuzzer_stats", getenv("__AFL_OUT_DIR"));
-  written_before = last_written();
-}
-
-// afl-fuzz first writes its statistics when it has run all its seeds.
-bool sc_is_trial(void) {
-  if (trials >= MOST_TRIALS) return false;
-  struct timespec written = last_written();
-  bool is_new =
-      written.tv_sec != written_before.tv_sec || written.tv_nsec != written_before.tv_nsec;
-  trials = is_new && written.tv_sec ? MOST_TRIALS : trials + 1;
-  return trials < MOST_TRIALS;
-}
+static unsigned limit_ms(void) { return LIMIT_MS; }
 
 static enum sc_reason run_snapshot(int *status) {
   enum sc_reason reason = sc_start_runner();
   if (reason) return reason;
   sc_forget_run();
   sc_fuzzed->is_trial = true;
-  reason = sc_run_in_runner(LIMIT_MS);
+  reason = sc_run_in_runner(limit_ms);
   sc_fuzzed->is_trial = false;
   *status = W_EXITCODE(sc_fuzzed->last.number, 0);
-  return reason ?: sc_reason_to_fork(sc_fuzzed->last);
+  return reason;
 }
 
 static uint64_t run_fork(int *status) {
@@ -81,7 +56,7 @@ static bool compare(int *status, enum sc_reason *reason) {
     }
   }
   // Only afl-fuzz can tell whether that was too long, and it should time the program alone.
-  bool is_quick = sc_clock_us(CLOCK_MONOTONIC) - began_us < SHORTEST_TIMEOUT_US;
+  bool is_quick = sc_clock_us(CLOCK_MONOTONIC) - began_us < SC_SHORTEST_TIMEOUT_MS * 1000;
   rests = is_quick ? 0 : CALIBRATION_RUNS - 1;
   return is_quick;
 }

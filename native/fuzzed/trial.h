@@ -1,12 +1,7 @@
 // Compares snapshot and fork on the seeds, as afl-fuzz runs them before its campaign.
-//
-// All this happens before afl-fuzz is given a pid, and so before its timer starts.
 #pragma once
 
 #include "fuzzed/state.h"
-
-void sc_trial_prepare(void);
-bool sc_is_trial(void);  // afl-fuzz is still at its seeds
 
 // Returns whether the request can be answered with `status` and the map as it is. Otherwise the
 // map is clear again, and `reason` tells why a snapshot would not do, if that is so.

@@ -12,9 +12,10 @@
 #define MAX_PATH 256
 #define READ_BITS 4096
 
-struct own_file {  // which this run has made or emptied
+struct own_file {  // which this run has made, emptied or found empty
   char path[MAX_PATH];
-  bool is_new, is_folder;
+  enum origin { REPLACED, FOUND_EMPTY, NEW_FILE, NEW_FOLDER } origin;
+  bool is_named_by_program;  // and not by a sanitizer, whose log the host removes
 };
 
 struct name {
@@ -26,6 +27,7 @@ static struct {
   struct own_file own[MAX_OWN];
   size_t own_count;
   uint64_t read[READ_BITS / 64];  // by a hash of the file's own name, however its folder is spelt
+  uint64_t pid;
   int first_folder;
   long first_umask;
   bool has_moved, has_other_umask;
@@ -76,15 +78,22 @@ static bool may_own(struct name name) {
   return is_plain(name) && files->own_count < MAX_OWN && length_of(name.path) < MAX_PATH;
 }
 
-static void add_own(struct name name, bool is_new, bool is_folder) {
+static void add_own(const struct sc_call *call, struct name name, enum origin origin) {
   struct own_file *file = &files->own[files->own_count++];
   sc_copy(file->path, name.path, length_of(name.path) + 1);
-  file->is_new = is_new, file->is_folder = is_folder;
+  file->origin = origin;
+  file->is_named_by_program = sc_is_in_libc(call->caller);
 }
 
 static bool exists(struct name name) {
   struct stat file;
   return SC_SYS(newfstatat, name.folder, name.path, &file, AT_SYMLINK_NOFOLLOW) != -ENOENT;
+}
+
+static bool is_empty(struct name name) {
+  struct stat file = {0};
+  SC_SYS(newfstatat, name.folder, name.path, &file, 0);
+  return S_ISREG(file.st_mode) && !file.st_size;
 }
 
 // These would show the engine's protections, or what earlier runs have used. The sanitizers read
@@ -118,8 +127,10 @@ static long open_to_write(const struct sc_call *call, struct name name, int flag
   if (!is_new && (flags & O_EXCL || was_read(name.path) || !(is_log || flags & O_TRUNC))) {
     return SC_REFUSED(SC_FOR_FILE);
   }
-  long fd = is_new || is_log ? sc_pass(call) : open_emptied(name, flags);
-  if (fd >= 0 && !is_log) add_own(name, is_new, false);
+  enum origin origin = is_new ? NEW_FILE : flags & O_TRUNC ? REPLACED : FOUND_EMPTY;
+  if (origin == FOUND_EMPTY && !is_empty(name)) return sc_pass(call);  // others may append to it
+  long fd = origin == REPLACED ? open_emptied(name, flags) : sc_pass(call);
+  if (fd >= 0) add_own(call, name, origin);
   return fd;
 }
 
@@ -136,7 +147,7 @@ static long open_file(const struct sc_call *call, struct name name, int flags) {
 static long make_folder(const struct sc_call *call, struct name name) {
   if (!may_own(name)) return SC_REFUSED(SC_FOR_FILE);
   long result = sc_pass(call);
-  if (!result) add_own(name, true, true);
+  if (!result) add_own(call, name, NEW_FOLDER);
   return result;
 }
 
@@ -151,12 +162,12 @@ static long remove_file(const struct sc_call *call, struct name name) {
 static long rename_file(const struct sc_call *call, struct name from, struct name to) {
   const struct own_file *own = find_own(from);
   bool is_known = find_own(to);
-  if (!own || own->is_folder || (!is_known && (was_read(to.path) || !may_own(to)))) {
+  if (!own || own->origin == NEW_FOLDER || (!is_known && (was_read(to.path) || !may_own(to)))) {
     return SC_REFUSED(SC_FOR_FILE);
   }
   bool is_new = !exists(to);
   long result = remove_file(call, from);
-  if (!result && !is_known) add_own(to, is_new, false);
+  if (!result && !is_known) add_own(call, to, is_new ? NEW_FILE : REPLACED);
   return result;
 }
 
@@ -239,14 +250,43 @@ long sc_files_call(const struct sc_call *call) {
   }
 }
 
-void sc_files_prepare(void) { files = sc_own_memory(sizeof *files); }
+void sc_files_prepare(void) {
+  files = sc_own_memory(sizeof *files);
+  files->pid = (uint64_t)SC_SYS(getpid, 0);
+}
+
+static bool holds_number(const char *text, uint64_t number, unsigned base) {
+  for (; *text; text++) {
+    uint64_t value = 0;
+    for (const char *at = text; value < number; at++) {
+      unsigned digit = sc_digit(*at);
+      if (digit >= base) break;
+      value = value * base + digit;
+    }
+    if (value == number) return true;
+  }
+  return false;
+}
+
+bool sc_files_name_pid(void) {
+  for (const struct own_file *file = files->own; file < files->own + files->own_count; file++) {
+    const char *name = last_part(file->path);
+    if (file->origin >= NEW_FILE && file->is_named_by_program &&
+        (holds_number(name, files->pid, 10) || holds_number(name, files->pid, 16))) {
+      return true;
+    }
+  }
+  return false;
+}
 
 bool sc_files_restore(bool undo) {
   bool ok = !files->has_moved || !SC_SYS(fchdir, files->first_folder);
   if (files->has_other_umask) SC_SYS(umask, files->first_umask);
   for (size_t i = files->own_count; undo && i--;) {
     const struct own_file *file = &files->own[i];
-    if (file->is_new) SC_SYS(unlinkat, AT_FDCWD, file->path, file->is_folder ? AT_REMOVEDIR : 0);
+    if (file->origin == FOUND_EMPTY) SC_SYS(truncate, file->path, 0);
+    if (file->origin == NEW_FILE) SC_SYS(unlink, file->path);
+    if (file->origin == NEW_FOLDER) SC_SYS(rmdir, file->path);
   }
   files->own_count = 0;
   files->has_moved = files->has_other_umask = false;

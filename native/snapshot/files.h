@@ -9,4 +9,6 @@
 
 void sc_files_prepare(void);
 long sc_files_call(const struct sc_call *call);
+// Whether the run leaves a new file with the pid in its name. No later fork would meet that.
+bool sc_files_name_pid(void);
 bool sc_files_restore(bool undo);

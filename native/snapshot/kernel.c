@@ -54,16 +54,18 @@ struct sc_action sc_engine_action(sc_handler *function, unsigned long flags) {
 // Shared, though with nobody, since the snapshot leaves shared memory alone.
 void *sc_own_memory(size_t size) {
   int flags = MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE;
-  long memory = SC_SYS(mmap, 0, size, PROT_READ | PROT_WRITE, flags, -1, 0);
-  if (sc_failed(memory)) SC_SYS(exit_group, 126);
-  return (void *)memory;
+  long guard = SC_SYS(mmap, 0, sc_round_up(size, SC_PAGE) + 2 * SC_PAGE, PROT_NONE, flags, -1, 0);
+  char *memory = (char *)guard + SC_PAGE;
+  if (sc_failed(guard) || SC_SYS(mprotect, memory, size, PROT_READ | PROT_WRITE)) {
+    SC_SYS(exit_group, 126);
+  }
+  return memory;
 }
 
 uint64_t sc_read_number(const char **text, unsigned base) {
   while (**text == ' ') ++*text;
   for (uint64_t value = 0;; ++*text) {
-    unsigned letter = (unsigned char)**text;
-    unsigned digit = letter >= 'a' ? letter - 'a' + 10 : letter <= '9' ? letter - '0' : base;
+    unsigned digit = sc_digit(**text);
     if (digit >= base) return value;
     value = value * base + digit;
   }

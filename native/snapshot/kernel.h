@@ -67,7 +67,7 @@ void sc_detour(void **place, void *top, void (*function)(void));
 // `place`.
 _Noreturn void sc_return_again(void **place, void *top, void (*function)(void));
 
-void *sc_own_memory(size_t size);  // zeroed; exits if there is none
+void *sc_own_memory(size_t size);  // zeroed, between guard pages; exits if there is none
 
 static inline uintptr_t sc_page_of(uintptr_t address) { return address & ~(SC_PAGE - 1); }
 
@@ -88,6 +88,12 @@ static inline const char *sc_after(const char *text, const char *start) {
 static inline bool sc_equals(const char *text, const char *other) {
   const char *rest = sc_after(text, other);
   return rest && !*rest;
+}
+
+// Of 0-9, a-f or A-F, and otherwise more than 15.
+static inline unsigned sc_digit(char letter) {
+  if (letter >= '0' && letter <= '9') return (unsigned)letter - '0';
+  return letter >= 'A' ? ((unsigned)letter | 0x20) - 'a' + 10 : 16;
 }
 
 uint64_t sc_read_number(const char **text, unsigned base);  // skips blanks first

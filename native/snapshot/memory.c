@@ -1,6 +1,7 @@
 #include "snapshot/memory.h"
 
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "snapshot/pages.h"
 
@@ -112,7 +113,7 @@ static long move_break(uintptr_t wanted) {
   return (long)(memory->present_break = wanted);
 }
 
-long sc_memory_call(const struct sc_call *call) {
+static long answer(const struct sc_call *call) {
   switch (call->number) {
     case SYS_mmap:
       if (call->arg[3] & (MAP_GROWSDOWN | MAP_HUGETLB)) return SC_REFUSED(SC_FOR_MEMORY);
@@ -131,6 +132,21 @@ long sc_memory_call(const struct sc_call *call) {
     default:
       return SC_NOT_MINE;
   }
+}
+
+static bool has_limit(int resource) {
+  struct rlimit limit = {0};
+  SC_SYS(getrlimit, resource, &limit);
+  return limit.rlim_cur != RLIM_INFINITY;
+}
+
+// The engine's memory counts against a limit too, so a fork may get what a run cannot.
+long sc_memory_call(const struct sc_call *call) {
+  long result = answer(call);
+  bool is_short = call->number == SYS_brk ? result > 0 && result < call->arg[0] : result == -ENOMEM;
+  if (is_short && (has_limit(RLIMIT_AS) || has_limit(RLIMIT_DATA)))
+    return SC_REFUSED(SC_FOR_MEMORY);
+  return result;
 }
 
 bool sc_memory_prepare(void) {

@@ -26,6 +26,7 @@ static struct {
   volatile char dispatch;  // the kernel reads it at each system call
   unsigned pauses;
   bool blocks_signals;  // the run that ended did
+  volatile bool is_interrupted;
 } *engine;
 
 static struct sc_host host;
@@ -63,6 +64,11 @@ static _Noreturn void end_run(const ucontext_t *context, struct sc_run_end end) 
   uint64_t mask = context ? *(const uint64_t *)&context->uc_sigmask : ~0ul;
   if (!context) SC_SYS(rt_sigprocmask, SIG_SETMASK, &mask, &mask, sizeof mask);
   sc_snapshot_pause();
+  if (engine->is_interrupted) end = (struct sc_run_end){SC_RUN_REFUSED, 0, SC_FOR_TIME};
+  if (end.how == SC_RUN_EXITED && sc_files_name_pid()) {
+    end = (struct sc_run_end){SC_RUN_REFUSED, 0, SC_FOR_FILE};
+  }
+  engine->is_interrupted = false;
   engine->last = end;
   engine->blocks_signals = mask;
   sc_return_again(&engine->place, top_of_stack(), restore);
@@ -104,12 +110,23 @@ static bool on_fault(const siginfo_t *info, ucontext_t *context) {
   bool is_write = context->uc_mcontext.gregs[REG_ERR] & WAS_A_WRITE;
   if (is_write && sc_pages_take_fault(address)) return true;
   const struct sc_region *region = sc_region_of(address);
-  if (region->is_limited || region->kind == SC_HEAP_ROOM) refuse(context, SC_FOR_CRASH, 0);
+  bool is_guard = region->kind == SC_SHARED && !region->protection;
+  if (region->is_limited || region->kind == SC_HEAP_ROOM || is_guard) {
+    refuse(context, SC_FOR_CRASH, 0);
+  }
   if (is_write && region->kind == SC_WRITABLE) refuse(context, SC_FOR_MEMORY, 0);
   return false;
 }
 
+// A shortcut must finish, though its call may have failed for this.
+static void on_interrupt(const ucontext_t *context) {
+  if (engine->pauses) return;
+  engine->is_interrupted = true;
+  if (!sc_is_in_shortcut()) refuse(context, SC_FOR_TIME, 0);
+}
+
 static void on_signal(int signal, siginfo_t *info, void *context) {
+  if (signal == SIGSYS && info->si_code == SI_QUEUE) return on_interrupt(context);
   if (sc_is_in_shortcut()) give_up();
   if (signal == SIGSYS) return on_trap(info, context);
   if (signal == SIGSEGV && on_fault(info, context)) return;

@@ -5,6 +5,8 @@
 // puts everything back, calls the host, and starts the next run.
 #pragma once
 
+#include <signal.h>
+
 #include "snapshot/tally.h"
 
 struct sc_run_end {
@@ -29,6 +31,11 @@ struct sc_host {
 
 void sc_snapshot_take(const struct sc_host *host);  // each run starts as this returns, or later
 bool sc_snapshot_is_taken(void);
+
+// From another process: has the run refused for SC_FOR_TIME. It may take several tries.
+static inline void sc_snapshot_interrupt(pid_t runner) {
+  sigqueue(runner, SIGSYS, (union sigval){0});
+}
 
 // Between these, the host's own system calls go straight to the kernel. They must leave nothing
 // behind, and have it write only to the stack. They nest, and need no snapshot.

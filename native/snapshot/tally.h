@@ -19,6 +19,7 @@ enum sc_reason {
   SC_FOR_CALL,
   SC_FOR_DEATH,
   SC_FOR_CRASH,
+  SC_FOR_TIME,
   SC_FOR_PREFIX,
   // Of every run from then on.
   SC_FOR_KERNEL,
@@ -27,7 +28,6 @@ enum sc_reason {
   SC_FOR_DIFFERENCE,
   SC_FOR_PERSISTENCE,
   SC_FOR_SHARED_INPUT,
-  SC_FOR_KILL_SIGNAL,
   SC_REASONS
 };
 

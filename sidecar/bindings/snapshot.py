@@ -17,16 +17,16 @@ _OF_A_RUN = {
     "call": "it makes system call {call}",
     "death": "it ended the process that held the snapshot",
     "crash": "it crashes, which a fork must confirm",
+    "time": "it runs long, and only a fork can time out",
     "prefix": "its snapshot had to be taken again, at an earlier place",
 }
 _LASTING = {
     "kernel": "this kernel has no syscall user dispatch, which came with Linux 5.11",
     "processor": "snapshots need an x86-64 processor",
-    "start_up": "its start-up leaves threads, or a state that cannot be taken",
+    "start_up": "its start-up leaves threads, too little memory, or a state that cannot be taken",
     "difference": "it took another path in a snapshot than in a fork",
     "persistence": "it is persistent, and so does not fork for each input",
     "shared_input": "it takes its input from shared memory",
-    "kill_signal": "AFL_KILL_SIGNAL is not SIGKILL",
 }
 REASONS = {"none": "", **_OF_A_RUN, **_LASTING}  # in the order of enum sc_reason
 

@@ -46,8 +46,8 @@ def obstacle(command: AflCommand, program: str | None) -> str | None:
         elf = Elf(Path(program or ""))
         if not elf.is_dynamic or not elf.is_native:
             return "it is static, or for another processor, and so cannot load the engine"
-        if any(name.startswith("libasan.") for name in elf.libraries):
-            return "gcc's ASan lets nothing be preloaded"
+        if any(name.startswith(("libasan.", "libclang_rt.asan")) for name in elf.libraries):
+            return "ASan's shared runtime may refuse to start behind the engine"
     return None
 
 

@@ -92,6 +92,27 @@ def test_crashes_and_hangs_are_the_programs_own(shell, programs, tapped, mutatin
     assert use(shell).engine == "snapshot" and 0.1 < use(shell).fallback_share < 0.9
 
 
+@pytest.mark.parametrize(
+    ("letter", "options", "folder"),
+    [(b"L", (), "crashes"), (b"M", ("-m", 50), "crashes"), (b"B", (), "hangs")],
+    ids=["late crash", "memory limit", "blocked"],
+)
+def test_a_fork_that_takes_over_has_all_its_time_and_memory(
+    shell, programs, tapped, mutating, letter, options, folder
+):
+    shell.files("seeds", b".")
+    fuzzer = afl_fuzz(programs.build("watched.c", "afl"), "-E", 60, *options)
+    tapped(fuzzer, mutating(letter, *[b"."] * 1000))
+    assert saved(shell, folder) == saved(shell, "crashes") + saved(shell, "hangs") == [letter]
+    assert use(shell).engine == "snapshot"
+
+
+def test_a_wild_write_harms_no_later_run(shell, programs, tapped, mutating):
+    shell.files("seeds", b".")
+    tapped(afl_fuzz(programs.build("watched.c", "afl"), "-E", 100), mutating(b"W", b".", b"A"))
+    assert set(saved(shell, "crashes")) - {b"W"} == {b"A"} and not saved(shell, "hangs")
+
+
 def test_a_generated_program_is_as_stable_as_in_forks(shell, programs, tapped, mutating):
     chance, seen = random.Random(1), shell.files("seen")
     steady = [
@@ -128,11 +149,10 @@ def test_cmplog_still_finds_a_magic_word(shell, programs):
         (("-DDEFERRED", "-DSAME_PID"), {}, REASONS["difference"]),
         (("-DLOOP",), {}, REASONS["persistence"]),
         (("-static",), {}, "it is static"),
-        ((), {"AFL_KILL_SIGNAL": "15"}, REASONS["kill_signal"]),
         ((), {"AFL_PRELOAD": "DISPATCH"}, REASONS["kernel"]),
         ((), {"AFL_PRELOAD": "PAGEMAP_SCAN"}, None),
     ],
-    ids=["differs", "persistent", "static", "kill signal", "old kernel", "Linux 6.1"],
+    ids=["differs", "persistent", "static", "old kernel", "Linux 6.1"],
 )
 def test_a_campaign_that_cannot_have_snapshots_says_why_and_goes_on(
     shell, programs, mutating, flags, env, reason

@@ -12,7 +12,7 @@ from support.programs import TARGETS
 # Each change, with the reason for which it goes to a fork.
 CHANGES = dict(re.findall(r"(?m)^CHANGE\((\w+), (\w+)\)", (TARGETS / "state.h").read_text()))
 FATAL = ("use_after_unmap", "use_early_after_unmap", "write_after_protect", "give_up")
-LETTERS = string.ascii_letters
+LETTERS = string.ascii_letters + "+-=@"
 AT_START_UP = (
     *("write_data", "write_heap", "protect", "open_reserve", "map", "grow_break", "open_file"),
     *("read_table", "set_handler", "ignore", "set_stack", "round_up", "change_umask"),

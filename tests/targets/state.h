@@ -201,6 +201,21 @@ CHANGE(lock_and_thread, thread) {
   say("locked %d ", fd >= 0), close(fd);
   pthread_create(&thread, NULL, in_thread, NULL), pthread_join(thread, NULL), unlink("lock");
 }
+CHANGE(leave_own_folder, file) {
+  char name[32];
+  snprintf(name, sizeof name, "work.%d", getpid());
+  say("made %d ", mkdir(name, 0700));
+}
+CHANGE(spool_and_thread, thread) {
+  pthread_t thread;
+  for (int i = 0; i < 2; i++) {  // a new file, and one that is empty the next time
+    const char *name = i ? "queue" : "spool";
+    int fd = open(name, O_WRONLY | O_CREAT | O_APPEND, 0600);
+    say("%zd ", write(fd, "ab", 2)), close(fd), say_file(name);
+  }
+  pthread_create(&thread, NULL, in_thread, NULL), pthread_join(thread, NULL);
+  say("%d %d ", unlink("spool"), truncate("queue", 0));
+}
 CHANGE(start_program, process) { say("%x ", system("exit 3")); }
 CHANGE(start_child, process) {
   int status = 0;
