@@ -55,6 +55,8 @@ static void fail(enum sc_reason reason) {
   _exit(0);
 }
 
+static bool repeats(struct sc_run_end end) { return sc_reason_to_fork(end); }
+
 void sc_runner_prepare(int to_server) {
   is_due = true;
   server = high_copy(to_server);
@@ -66,7 +68,7 @@ void sc_runner_prepare(int to_server) {
 void sc_runner_start(void) {
   if (!is_due) return;
   is_due = false;
-  sc_snapshot_take(&(struct sc_host){between_runs, fail, .reports = -1,
+  sc_snapshot_take(&(struct sc_host){between_runs, fail, repeats, .reports = -1,
                                      .skips_prefix = !sc_fuzzed->backoff.repeats_prefix,
                                      .coverage = sc_coverage_map()});
 }

@@ -48,9 +48,11 @@ static void start_next_run(void) {
 
 static void restore(void) {
   bool may_be_pending = engine->blocks_signals || sc_clocks_have_timer();
+  struct sc_run_end last = engine->last;
+  bool is_repeated = last.how == SC_RUN_REFUSED || (host.repeats && host.repeats(last));
   sc_clocks_restore();
   sc_tracer_restore();
-  if (!sc_descriptors_restore() || !sc_files_restore(engine->last.how != SC_RUN_EXITED) ||
+  if (!sc_descriptors_restore() || !sc_files_restore(is_repeated) ||
       !sc_signals_restore(may_be_pending) || !sc_memory_restore()) {
     give_up();
   }
@@ -65,7 +67,7 @@ static _Noreturn void end_run(const ucontext_t *context, struct sc_run_end end) 
   if (!context) SC_SYS(rt_sigprocmask, SIG_SETMASK, &mask, &mask, sizeof mask);
   sc_snapshot_pause();
   if (engine->is_interrupted) end = (struct sc_run_end){SC_RUN_REFUSED, 0, SC_FOR_TIME};
-  if (end.how == SC_RUN_EXITED && sc_files_name_pid()) {
+  if (end.how != SC_RUN_REFUSED && sc_files_name_pid()) {
     end = (struct sc_run_end){SC_RUN_REFUSED, 0, SC_FOR_FILE};
   }
   engine->is_interrupted = false;

@@ -19,8 +19,9 @@ struct sc_host {
   // Returns when the next run is to start. What it writes to private memory is part of that run,
   // and is undone with it. It must leave descriptors as it found them.
   void (*between_runs)(struct sc_run_end last);
-  void (*fail)(enum sc_reason reason);  // there is no snapshot; must end the process
-  int reports;                          // a descriptor that a run may write to as it likes, or -1
+  void (*fail)(enum sc_reason reason);     // there is no snapshot; must end the process
+  bool (*repeats)(struct sc_run_end end);  // in a fork, though it was not refused; may be NULL
+  int reports;   // a descriptor that a run may write to as it likes, or -1
   bool rewinds;  // the host puts back the offsets of the files that the start-up opened
 
   // Take the snapshot further on, at the end of the program's prefix (prefix.h). The host must

@@ -34,8 +34,8 @@ _COMMON_FORCED = {
         f"handle_{name}": "1" for name in ("segv", "sigbus", "abort", "sigill", "sigfpe", "sigtrap")
     },
 }
-# The usual one without the build ID, whose digits take most of the time of a report.
-_QUICK_FRAME = "    #%n %p  (%m+%o)"
+# The runtime clears a buffer for each character that it adds, so this has no build ID or padding.
+_QUICK_FRAME = "#%n %p (%m+%o)"
 
 
 def parse(text: str) -> dict[str, str]:

@@ -32,9 +32,11 @@ def test_alone_it_gives_kinds_places_and_the_ids_of_stock_asan(programs, shell):
 
 
 def test_it_takes_the_volume_and_stock_asan_writes_the_reports(programs, shell):
-    builds = (programs.build("faults.c", kind, *OWN_MAIN) for kind in ("light", "asan"))
+    flags = ("-DNEVER_HANGS", *OWN_MAIN)
+    builds = (programs.build("faults.c", kind, *flags) for kind in ("light", "asan"))
     shell.files("seeds", b"seed", b"L")
-    fuzzer = afl_fuzz(programs.build("faults.c", "afl", "-DLOOP"), "-E", 20000, args=())
+    plain = programs.build("faults.c", "afl", "-DLOOP", "-DNEVER_HANGS")
+    fuzzer = afl_fuzz(plain, "-E", 20000, args=())
     shell.sidecar("run", *with_builds(*builds), "--check", "all", "--", *fuzzer)
     status, bugs = shell.json("status", "out"), {bug["function"]: bug for bug in shell.bugs()}
     light, stock = builds_of(status)["light"], builds_of(status)["asan"]

@@ -100,5 +100,7 @@ static void parse(const uint8_t *data, size_t size) {
   if (data[0] == 't') pretend();
   if (data[0] == 'p') log_pid();
   if (data[0] == 'o') ask_too_much();
+#ifndef NEVER_HANGS
   while (data[0] == 'T') sink++;
+#endif
 }
