@@ -26,6 +26,7 @@ struct page {
 struct range {
   uintptr_t start, end;
   int protection;
+  bool is_huge;  // of a span
 };
 
 static struct {
@@ -145,8 +146,16 @@ static bool open_span(const struct sc_region *region, uintptr_t page) {
     start -= SC_PAGE;
   }
   while (end < high && !*slot_of(end) && !holds_data(end, first)) end += SC_PAGE;
-  pages->spans[pages->span_count++] = (struct range){start, end, region->protection};
-  return protect(start, end, region->protection);
+  // A run that comes straight from the span before will fill this one too.
+  bool is_huge = page == start && end - start == size &&
+                 latest_with(pages->spans, pages->span_count, page - SC_PAGE);
+  pages->spans[pages->span_count++] = (struct range){start, end, region->protection, is_huge};
+  if (!protect(start, end, region->protection)) return false;
+  if (is_huge) {
+    SC_SYS(madvise, start, size, MADV_HUGEPAGE);
+    SC_SYS(madvise, start, size, MADV_POPULATE_WRITE);
+  }
+  return true;
 }
 
 static bool open_page(const struct sc_region *region, uintptr_t page) {
@@ -202,7 +211,7 @@ bool sc_pages_clear(struct sc_region *region, uintptr_t start, uintptr_t end) {
 
 bool sc_pages_limit(struct sc_region *region, uintptr_t start, uintptr_t end, int protection) {
   if (pages->limit_count == MAX_LIMITS) return false;
-  pages->limits[pages->limit_count++] = (struct range){start, end, protection};
+  pages->limits[pages->limit_count++] = (struct range){start, end, protection, false};
   region->is_limited = true;
   return protect(start, end, closed(protection));
 }
@@ -291,6 +300,7 @@ bool sc_pages_restore(void) {
   }
   while (pages->span_count) {
     const struct range *span = &pages->spans[--pages->span_count];
+    if (span->is_huge) SC_SYS(madvise, span->start, span->end - span->start, MADV_NOHUGEPAGE);
     if (!drop(span->start, span->end, span->protection)) return false;
   }
   pages->faults = 0;

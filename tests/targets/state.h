@@ -28,6 +28,7 @@
 
 static char said[1 << 16], home[4096], *early, *reserve, *block, *mapped, *first_break;
 static char zeroes[600 * PAGE], other_stack[1 << 16], words[3 * PAGE] = "start";
+static char vast[8 << 20];
 static __thread int own_to_thread = 7;
 static size_t said_size;
 static int table = -1;
@@ -74,6 +75,7 @@ static void say_page(char *address) {
 static void look(void) {
   long sum = 0;
   for (size_t i = 0; i < sizeof zeroes; i += PAGE) sum += zeroes[i];
+  for (size_t i = 0; i < sizeof vast; i += 1 << 20) sum += vast[i];
   say("\ndata %ld %s %d %d %c, pages ", sum, words, words[PAGE], own_to_thread, block[99]);
   for (int i = 0; i < 8; i++) {
     if (i != 3 || !has_hole) say_page(early + i * PAGE);
@@ -144,6 +146,7 @@ static void say_file(const char *name) {
 
 CHANGE(write_data, none) { zeroes[5 * PAGE]++, words[0]++, words[PAGE]++, own_to_thread++; }
 CHANGE(write_much, none) { memset(zeroes, 1, sizeof zeroes); }
+CHANGE(write_vast, none) { memset(vast, 1, sizeof vast); }
 CHANGE(write_heap, none) { block[99]++, memset(malloc(50000), 1, 50000); }
 CHANGE(write_large, none) { free(memset(malloc(3 << 20), 1, 3 << 20)); }
 CHANGE(write_early, none) { early[0]++, early[7 * PAGE]++; }
