@@ -53,6 +53,7 @@ __attribute__((constructor)) static void start(void) {
 static void parse(const uint8_t *data, size_t size) {
   char path[4096];
   if (!size) return;
+  if (data[0] == 'G') usleep(1);  // a wait moves the input to a fork, which must not log it again
   snprintf(path, sizeof path, "%s.%s", getenv("WITNESS"), BUILD);
   int fd = open(path, O_WRONLY | O_CREAT | O_APPEND, 0600);
   // One write, so that a kill leaves no half line.
