@@ -64,7 +64,7 @@ add_library(sidecar-snapshot MODULE
   native/fuzzed/server.c native/fuzzed/state.c native/fuzzed/trial.c $<TARGET_OBJECTS:engine>)
 
 # What sidecar-cc links into the user's programs.
-foreach(part build_tools harness_main libfuzzer_wrap)
+foreach(part build_tools empty_handlers harness_main libfuzzer_wrap)
   add_library(${part} OBJECT native/link/${part}.c)
   target_compile_options(${part} PRIVATE -fno-omit-frame-pointer -fno-lto)
   install(FILES $<TARGET_OBJECTS:${part}> DESTINATION sidecar/_files RENAME ${part}.o)

@@ -1,7 +1,9 @@
 """The programs that are measured, built from Debian's packages and kept between runs.
 
     afl, libfuzzer              plain, for that fuzzer
+    fuzz, fuzz-libfuzzer        the same with SIDECAR_BUILD=fuzz
     asan, msan                  ASan+UBSan and MSan, as we take them
+    origins                     MSan with origins, which stands wherever msan does
     asan-peer, msan-peer        the same code with AFL++'s forkserver, for `afl-fuzz -w`
     asan-fuzzed, msan-fuzzed    with coverage too, to be fuzzed themselves
     asan-libfuzzer              likewise for libFuzzer
@@ -21,6 +23,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from benchmarks import seeds
 from sidecar.model.errors import SetupError
 from tests.support import images
 
@@ -29,12 +32,11 @@ TEST_TARGETS = HERE.parent / "tests/targets"
 
 _AFL_RUNTIME = "/usr/lib/afl/afl-compiler-rt.o"
 _COVERAGE = "-fsanitize-coverage=trace-pc-guard"
-_SANITIZE = {"asan": "-fsanitize=address,undefined", "msan": "-fsanitize=memory"}
-_SCRIPTS = (
-    b"function f(a, b) { for (var i = 0; i < a.length; i++) b += a[i] * 2.5e3; return b; }",
-    b"try { x = {k: [1, '2', /t+(h|r)e{2}/g], get g() { return 0x1f; }}; } catch (e) { throw e; }",
-    b"l: while (a ? b : !c) { switch (typeof d) { case '\\u00e9': break l; default: d >>>= 1; } }",
-)
+_SANITIZE = {
+    "asan": "-fsanitize=address,undefined",
+    "msan": "-fsanitize=memory",
+    "origins": "-fsanitize=memory -fsanitize-memory-track-origins",
+}
 
 
 def _make(command: Sequence[object], folder: Path | None = None, **variables: str) -> None:
@@ -68,7 +70,7 @@ class Library:
     work: Path
     name: str
     sources: tuple[object, ...]
-    seed_inputs: tuple[bytes, ...]
+    seed_inputs: Callable[[], Iterable[bytes]]
     executions: int  # of a short campaign
     harness: bool = True
     always_undefined: bool = False  # UBSan reports something for every input
@@ -78,16 +80,13 @@ class Library:
         return () if self.harness else ("@@",)
 
     def seeds(self) -> Path:
-        return _seed_folder(self.work / f"{self.name}.seeds", self.seed_inputs)
+        return _seed_folder(self.work / f"{self.name}.seeds", self.seed_inputs())
 
     def build(self, kind: str) -> Path:
         sanitizer, _, use = kind.partition("-")
         entry = ["-DHARNESS", "-fsanitize=fuzzer" if "libfuzzer" in kind else "-DWITH_MAIN"]
-        if kind in (
-            "afl",
-            "cmplog",
-        ):  # on standard input: 5.02c's -w fails with shared memory
-            entry = ["-DLOOP"]
+        if kind in ("afl", "cmplog", "fuzz"):
+            entry = ["-DLOOP"]  # on standard input: 5.02c's -w fails with shared memory
         elif use == "bare":
             entry = ["-DHARNESS", str(HERE / "bare_loop.c")]
         elif use in ("peer", "fuzzed"):
@@ -102,11 +101,13 @@ class Library:
                 "afl-clang-fast",
                 {"AFL_LLVM_CMPLOG": "1"} if kind != "afl" else {},
             )
+        elif sanitizer == "fuzz":
+            compiler, variables = "sidecar-cc", {"SIDECAR_BUILD": "fuzz"}
         elif kind in ("libfuzzer", "plain", "light", "trace", "taint"):
             compiler = "sidecar-cc"
             variables["SIDECAR_BUILD"] = kind.replace("libfuzzer", "plain")
         flags = ["-g", "-O2", "-fno-omit-frame-pointer", f"-I{TEST_TARGETS}", *entry]
-        flags += filter(None, [_SANITIZE.get(sanitizer)])
+        flags += _SANITIZE.get(sanitizer, "").split()
         command = [compiler, *flags, *self.sources, "-lm"]
         return compile_once(self.work / f"{self.name}.{kind}", command, **variables)
 
@@ -245,10 +246,12 @@ def programs(work: Path) -> dict[str, Program]:
     stb, duktape = (TEST_TARGETS / "stb.c",), Path("/usr/share/duktape")
     script = (f"-I{duktape}", HERE / "duktape.c", duktape / "duktape.c")
     every = (
-        Library(work, "stb_image", stb, tuple(images.SEEDS), 200_000),
-        Library(work, "stb_image-main", stb, tuple(images.SEEDS), 20_000, harness=False),
-        Library(work, "duktape", script, _SCRIPTS, 5000, always_undefined=True),
-        Library(work, "duktape-main", script, _SCRIPTS, 5000, harness=False),
+        Library(work, "stb_image", stb, lambda: images.SEEDS, 200_000),
+        Library(work, "stb_image-main", stb, lambda: images.SEEDS, 20_000, harness=False),
+        Library(work, "stb_truetype", (HERE / "stb_truetype.c",), seeds.fonts, 100_000),
+        Library(work, "stb_vorbis", (HERE / "stb_vorbis.c",), seeds.sounds, 20_000),
+        Library(work, "duktape", script, lambda: seeds.SCRIPTS, 5000, always_undefined=True),
+        Library(work, "duktape-main", script, lambda: seeds.SCRIPTS, 5000, harness=False),
         Tool(work, "nm", _BINUTILS, "binutils/nm-new", ("-C", "@@"), 2500),
         Tool(
             work,

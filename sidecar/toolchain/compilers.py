@@ -3,6 +3,11 @@
 import os
 
 
+def is_clang(compiler: str) -> bool:
+    name = os.path.basename(compiler)
+    return "clang" in name or name in ("afl-cc", "afl-c++")
+
+
 def find_clang(*, cxx: bool = False) -> str | None:
     """Finds clang 19, which the tests use, else the default one, else the newest."""
     name = "clang++" if cxx else "clang"

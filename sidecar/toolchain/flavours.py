@@ -7,6 +7,7 @@ from sidecar.bindings.files import installed_file
 from sidecar.model.errors import SetupError
 from sidecar.oracles import ORACLES
 from sidecar.oracles.base import Oracle
+from sidecar.toolchain.compilers import find_clang, is_clang
 from sidecar.toolchain.invocation import Invocation
 
 
@@ -14,8 +15,12 @@ class Flavour:
     """A plain build."""
 
     flags: tuple[str, ...] = ()
+    is_fuzzed = False  # so it is built for speed, and not for reports
     steers = False  # it needs the tracing of comparisons
     needs_bridges = False  # to libraries that are not instrumented
+
+    def default_compiler(self, call: Invocation, *, cxx: bool) -> str | None:
+        return find_clang(cxx=cxx)
 
     def require(self, compiler: str, call: Invocation) -> None:
         """Raises SetupError if the compiler cannot make this build."""
@@ -38,6 +43,47 @@ def _links_libfuzzer(compiler: str, call: Invocation) -> bool:
 
 def tap_link_flags() -> list[str]:
     return ["-Wl,--wrap=LLVMFuzzerTestOneInput", "-Xlinker", installed_file(files.LIBFUZZER_WRAP)]
+
+
+# The checks of a fuzz build, by the names of clang's front end. docs/performance.md has their costs.
+FUZZ_CHECKS = (
+    *("signed-integer-overflow", "shift-base", "shift-exponent", "integer-divide-by-zero"),
+    *("array-bounds", "float-cast-overflow", "vla-bound", "builtin", "bool", "enum"),
+    *("nonnull-attribute", "returns-nonnull-attribute"),
+)
+
+
+def silent_checks(kinds: tuple[str, ...]) -> tuple[str, ...]:
+    """Returns the flags for UBSan checks that call the handlers in empty_handlers.c.
+
+    They go past clang's driver, which would link a runtime, and refuse them beside libFuzzer.
+    """
+    names = ",".join(kinds)
+    flags = (f"-fsanitize={names}", f"-fsanitize-recover={names}", "-fsanitize-minimal-runtime")
+    return tuple(word for flag in flags for word in ("-Xclang", flag))
+
+
+class _Fuzz(Flavour):
+    """The binary that is fuzzed, in which undefined behaviour takes an edge of its own."""
+
+    flags = silent_checks(FUZZ_CHECKS)
+    is_fuzzed = True
+
+    def default_compiler(self, call: Invocation, *, cxx: bool) -> str | None:
+        return find_clang(cxx=cxx) if call.uses_libfuzzer else "afl-clang-fast" + "++" * cxx
+
+    def require(self, compiler: str, call: Invocation) -> None:
+        if not is_clang(compiler) and "__clang__" not in _output_of(
+            [compiler, "-x", "c", "-", "-E", "-dM"]
+        ):
+            raise SetupError(
+                f"A fuzz build needs clang, which {compiler} is not. Set SIDECAR_CC to "
+                "afl-clang-fast and SIDECAR_CXX to afl-clang-fast++, or unset them."
+            )
+
+    def link_flags(self, compiler: str, call: Invocation) -> list[str]:
+        handlers = ["-Xlinker", installed_file(files.EMPTY_HANDLERS)] * call.links
+        return [*super().link_flags(compiler, call), *handlers]
 
 
 class _Stock(Flavour):
@@ -158,6 +204,7 @@ class _Taint(_Trace):
 
 FLAVOURS: dict[str, Flavour] = {
     "plain": Flavour(),
+    "fuzz": _Fuzz(),
     **{name: _Stock(oracle) for name, oracle in ORACLES.items() if oracle.flags},
     "light": _Light(),
     "trace": _Trace(),

@@ -4,6 +4,7 @@ import os
 
 _STOPS_EARLY = {"-c", "-S", "-E", "-M", "-MM", "-fsyntax-only", "--analyze"}
 _NOT_A_PROGRAM = {"-shared", "--shared", "-nostdlib"}
+_LIBFUZZER = {"fuzzer", "fuzzer-no-link"}
 _TAKES_VALUE = {
     *("-o", "-x", "-I", "-L", "-D", "-U", "-B", "-MF", "-MT", "-MQ", "-include", "-isystem"),
     *("-target", "--sysroot", "-Xlinker", "-Xclang", "-mllvm"),
@@ -53,7 +54,8 @@ class Invocation:
         self.links = not headers and _STOPS_EARLY.isdisjoint(expanded) and "-r" not in expanded
         self.links_program = self.links and _NOT_A_PROGRAM.isdisjoint(expanded)
         self.is_static = "-static" in expanded or "-static-pie" in expanded
-        self.uses_libfuzzer = not sanitizers.isdisjoint(("fuzzer", "fuzzer-no-link"))
+        self.sanitizers = sorted(sanitizers - _LIBFUZZER)
+        self.uses_libfuzzer = not sanitizers.isdisjoint(_LIBFUZZER)
         self.links_libfuzzer = self.links_program and "fuzzer" in sanitizers
 
     @property

@@ -7,7 +7,7 @@ import os
 import sys
 
 from sidecar.model.errors import SetupError
-from sidecar.toolchain.compilers import find_clang
+from sidecar.toolchain.compilers import is_clang
 from sidecar.toolchain.flavours import FLAVOURS, Flavour, tap_link_flags
 from sidecar.toolchain.invocation import Invocation
 
@@ -18,14 +18,10 @@ _NO_STEERING = "-fno-sanitize-coverage=trace-cmp,indirect-calls,stack-depth"
 _UNFIT = ("-s", "-Wl,-s", "-Wl,--strip-all", "-Wl,--no-undefined", "-Wl,-z,defs")
 
 
-def _is_clang(name: str) -> bool:
-    return "clang" in name or name in ("afl-cc", "afl-c++")
-
-
 def exact_stack_flags(name: str) -> list[str]:
     """Returns the flags that keep a tail caller's frame, and each call of abort apart."""
     flags = ["-fno-optimize-sibling-calls"]
-    if _is_clang(name):
+    if is_clang(name):
         flags += ("-mllvm", "-enable-tail-merge=false")
     elif "gcc" in name or "g++" in name:
         flags += ("-fno-crossjumping", "-fno-tree-tail-merge")
@@ -36,7 +32,9 @@ def command_for(compiler: str, call: Invocation, flavour: Flavour) -> list[str]:
     flavour.require(compiler, call)
     name = os.path.basename(compiler)
     words, last = call.words, [*_DEBUGGABLE, *flavour.compile_flags()]
-    if flavour.flags:
+    if flavour.is_fuzzed and call.sanitizers:  # which some projects set for every harness
+        last.append(f"-fno-sanitize={','.join(call.sanitizers)}")
+    if flavour.flags and not flavour.is_fuzzed:
         words = [word for word in words if word not in _UNFIT]
         # The checked variants of libc's functions go around the sanitizers' interceptors.
         last.append("-Wp,-U_FORTIFY_SOURCE")
@@ -47,7 +45,7 @@ def command_for(compiler: str, call: Invocation, flavour: Flavour) -> list[str]:
             last.append(_NO_STEERING)
     # First, so that a harness in a static library is still found.
     first = flavour.link_flags(compiler, call)
-    return [compiler, *first, *words, *last, *("-Qunused-arguments",) * _is_clang(name)]
+    return [compiler, *first, *words, *last, *("-Qunused-arguments",) * is_clang(name)]
 
 
 def _link_plain(command: list[str]) -> int | None:
@@ -68,19 +66,19 @@ def _run(cxx: bool) -> int:
 
         print(shlex.join(tap_link_flags()))
         return 0
+    name = os.environ.get("SIDECAR_BUILD") or "plain"
+    if name not in FLAVOURS:
+        raise SetupError(f"SIDECAR_BUILD is {name}. Set it to one of {', '.join(FLAVOURS)}.")
+    flavour, call = FLAVOURS[name], Invocation(sys.argv[1:])
     variable = "SIDECAR_CXX" if cxx else "SIDECAR_CC"
-    compiler = os.environ.get(variable) or find_clang(cxx=cxx)
+    compiler = os.environ.get(variable) or flavour.default_compiler(call, cxx=cxx)
     if not compiler:
         raise SetupError(
             f"clang was not found. Install clang-19, or name a compiler in {variable}."
         )
     if os.path.basename(compiler) in ("sidecar-cc", "sidecar-c++"):
         raise SetupError(f"{variable} is {compiler} itself. Name the real compiler, or unset it.")
-    name = os.environ.get("SIDECAR_BUILD") or "plain"
-    if name not in FLAVOURS:
-        raise SetupError(f"SIDECAR_BUILD is {name}. Set it to one of {', '.join(FLAVOURS)}.")
 
-    flavour, call = FLAVOURS[name], Invocation(sys.argv[1:])
     command = [compiler, *call.words]
     try:
         # Sanitized, a probe leaks or misjudges the stack, and the build would run other code.
