@@ -32,7 +32,7 @@ else()
   target_sources(sidecar-tap PRIVATE native/tap/kernel_neon.c)
 endif()
 
-add_library(sidecar-drain MODULE native/drain/drain.c native/drain/seen.c)
+add_library(sidecar-drain MODULE native/drain/drain.c native/drain/novelty.c native/drain/seen.c)
 
 # For code that stands in for libc or must do without: the compiler is to call nothing unasked.
 set(NO_HIDDEN_CALLS -fno-builtin -fno-lto -U_FORTIFY_SOURCE

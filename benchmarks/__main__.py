@@ -15,7 +15,7 @@ from sidecar.model.errors import SetupError
 
 NAMES = (
     *("snapshots", "campaigns", "share", "libfuzzer", "misses", "tap", "reuse", "latency", "hangs"),
-    *("light", "directed", "fleet", "scale", "soak"),
+    *("checks", "light", "directed", "fleet", "scale", "soak"),
 )
 
 

@@ -76,7 +76,7 @@ struct sc_tally {
 // Stored by the daemon alone, once the producer has set the first values.
 struct sc_dial {
   uint32_t max_rank;  // publish ranks up to this one
-  uint32_t sample;    // and this share of 2^32 of the rest
+  uint32_t sample;    // and this share of 2^32 of all executions
   uint32_t epoch;     // a new value empties the rank table
   uint32_t lossless;  // wait for room while the heartbeat is fresh
 };
@@ -110,7 +110,7 @@ struct sc_record {
   uint32_t bitmap_size;
   uint32_t input_size;
   uint16_t status;   // enum sc_status
-  uint16_t sampled;  // published by chance, not for its rank
+  uint16_t sampled;  // chosen by chance, whatever its rank
 };
 
 _Static_assert(sizeof(struct sc_ring) <= SC_RANKS_OFFSET, "the header overlaps the rank table");

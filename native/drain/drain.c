@@ -105,20 +105,7 @@ static uint32_t rank_of(const struct sc_reader *reader, const struct sc_record *
   return rank == 1 ? 1 : (uint32_t)sc_max(rank, record->rank);
 }
 
-static uint8_t note_edges(uint8_t *edge_hits, const uint8_t *bitmap, size_t size) {
-  uint8_t rarest = UINT8_MAX;
-  for (size_t offset = 0; offset < size; offset += 8) {
-    uint64_t word;
-    for (memcpy(&word, bitmap + offset, 8); word; word &= word - 1) {
-      uint8_t *hits = &edge_hits[offset * 8 + (size_t)__builtin_ctzll(word)];
-      if (*hits < rarest) rarest = *hits;
-      if (*hits < UINT8_MAX) ++*hits;
-    }
-  }
-  return rarest;
-}
-
-bool sc_drain_peek(const struct sc_reader *reader, struct sc_seen *seen, uint8_t *edge_hits,
+bool sc_drain_peek(const struct sc_reader *reader, struct sc_seen *seen, struct sc_novelty *novelty,
                    uint32_t max_rank, struct sc_batch *batch) {
   if (batch->fresh_count) memset(batch->fresh_index, 0, sizeof batch->fresh_index);
   batch->records = batch->count = batch->fresh_count = 0;
@@ -148,7 +135,7 @@ bool sc_drain_peek(const struct sc_reader *reader, struct sc_seen *seen, uint8_t
                                .sampled = record.sampled != 0,
                                .doubtful = !record.rank};
     if (rank == 1) {
-      entry->rarity = note_edges(edge_hits, batch->bytes + entry->offset, entry->bitmap_size);
+      entry->stretch = sc_novelty_add(novelty, batch->bytes + entry->offset, entry->bitmap_size);
     }
   }
   batch->end += offset;

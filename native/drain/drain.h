@@ -11,6 +11,7 @@
 #pragma once
 
 #include "common/ring.h"
+#include "drain/novelty.h"
 #include "drain/seen.h"
 
 #define SC_BATCH_ENTRIES 16384
@@ -32,8 +33,8 @@ struct sc_entry {
   uint32_t offset;  // in the batch's bytes, of the bitmap and then the input
   uint32_t bitmap_size, input_size;
   uint8_t status, sampled;
-  uint8_t rarity;  // for rank 1: how many earlier patterns hit its rarest edge, at most 255
-  bool doubtful;   // it may have been cut short
+  uint8_t stretch;  // for rank 1: what sc_novelty_add says
+  bool doubtful;    // it may have been cut short
 };
 
 // A pattern that is new in this batch.
@@ -59,10 +60,10 @@ SC_EXPORT void sc_drain_close(struct sc_reader *reader);
 // is damaged.
 SC_EXPORT int64_t sc_drain_visit(struct sc_reader *reader, const struct sc_dial *dial);
 
-// Fills `batch` with the records of rank up to `max_rank`, and the sampled ones. `edge_hits` is
-// SC_MAX_EDGES counters for this ring's binary. Returns false if the next record is damaged.
+// Fills `batch` with the records of rank up to `max_rank`, and the sampled ones. `novelty` is
+// that of this ring's binary. Returns false if the next record is damaged.
 SC_EXPORT bool sc_drain_peek(const struct sc_reader *reader, struct sc_seen *seen,
-                             uint8_t *edge_hits, uint32_t max_rank, struct sc_batch *batch);
+                             struct sc_novelty *novelty, uint32_t max_rank, struct sc_batch *batch);
 
 // With `seen` NULL the records are given up, and their patterns stay new.
 SC_EXPORT void sc_drain_commit(struct sc_reader *reader, struct sc_seen *seen,

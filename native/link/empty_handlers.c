@@ -1,7 +1,8 @@
 // Linked into a fuzz build in place of UBSan's minimal runtime. A failed check only has to take a
 // branch of its own, which the fuzzer's coverage shows, so its handler does nothing.
 //
-// They are weak and hidden, so that each program and shared library can have its own.
+// They are weak and hidden, so that each program and shared library can have its own. Those for
+// pointers are for benchmarks/checks.py, which shows why the build has no such checks.
 #define EMPTY(name) \
   __attribute__((weak, visibility("hidden"))) void __ubsan_handle_##name##_minimal(void) {}
 

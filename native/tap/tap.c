@@ -152,8 +152,8 @@ static enum verdict publish(struct sc_tap *tap, const void *input, size_t size, 
   volatile const struct sc_dial *dial = &tap->producer.ring->dial;
   // A run that may have timed out is wanted as soon as any spare work is.
   bool wanted = (sc_has_rank(status) ? rank : 2) <= dial->max_rank;
-  // At the top of the dial the daemon chooses the ranks, and still needs its sample of the rest.
-  bool sampled = (!wanted || dial->max_rank == SC_EVERY_RANK) && by_chance(tap, dial->sample);
+  // Whatever its rank, so that the sample does not change with the ranks that are wanted.
+  bool sampled = by_chance(tap, dial->sample);
   if (!wanted && !sampled) return NOT_WANTED;
 
   struct publication next = {tap->pattern.kernel->hash(input, size), rank, dial->epoch};

@@ -25,6 +25,7 @@ from sidecar.bindings.shim import words
 
 EVERY_RANK = 0xFFFFFFFF
 MAX_EDGES = 16 << 20
+NOVELTY_FILTER_BITS = 1 << 24
 BATCH_ENTRIES = 16384
 BATCH_BYTES = 8 << 20
 
@@ -70,13 +71,21 @@ class Seen(Structure):
     _fields_ = [("slots", c_void_p), ("size", c_uint64), ("used", c_uint64)]
 
 
+class Novelty(Structure):
+    _fields_ = [
+        ("filter_used", c_uint64),
+        ("filter", c_uint8 * (NOVELTY_FILTER_BITS // 8)),
+        ("values", c_uint8 * 32 * (MAX_EDGES // 8)),
+    ]
+
+
 class Entry(Structure):
     _fields_ = [
         ("pattern", c_uint64),
         *words("rank offset bitmap_size input_size"),
         ("status", c_uint8),
         ("sampled", c_bool),
-        ("rarity", c_uint8),
+        ("stretch", c_uint8),
         ("doubtful", c_bool),
     ]
 

@@ -25,7 +25,6 @@ from sidecar.model.job import (
     Proof,
     Replay,
     Result,
-    Spare,
     Suspect,
     Unexplained,
 )
@@ -82,8 +81,8 @@ class CheckLoop:
         while (
             job := self._rests.popleft() if self._rests else self._source.next_job([*self.running])
         ):
-            # Spare work has threads of its own, since a process cannot leave the idle class. The
-            # one that worked last goes first, so that surplus ones end their executors.
+            # Work on idle CPU has threads of its own, since a process cannot leave the idle class.
+            # The one that worked last goes first, so that surplus ones end their executors.
             fitting = [t for t in self._idle if t.workspace.background == job.background]
             if fitting:
                 self._idle.remove(thread := fitting[-1])
@@ -148,6 +147,7 @@ class CheckLoop:
                     return
                 job, checkers = order
                 began, result = time.monotonic(), Result(job, checkers[job.build].identity)
+                cpu_before = time.thread_time()
                 try:
                     executors.close(but=[checker.engine for checker in checkers.values()])
                     _run(result, checkers, executors)
@@ -156,6 +156,7 @@ class CheckLoop:
                 except Exception as error:
                     result.error = error
                 result.seconds = time.monotonic() - began
+                result.own_cpu_seconds = time.thread_time() - cpu_before
                 self._results.append(result)
                 os.eventfd_write(self.wakeup, 1)
 
@@ -179,7 +180,7 @@ def _run(result: Result, checkers: Mapping[str, Checker], executors: Executors) 
             leaks=job.leaks,
             slice_ms=int(SLICE_SECONDS * 1000),
             owner=tag.owner if isinstance(tag, Given) else "",
-            may_defer=not isinstance(tag, Spare | Unexplained),
+            may_defer=not job.background and not isinstance(tag, Unexplained),
         )
     result.checked = checked
     result.engine_state = checker.engine.state()

@@ -94,12 +94,13 @@ class ResultWriter:
             for stall in found.stalls:
                 self.bugs.record_stall(identity.name, stall)
         record, done = self._progress.builds()[job.build], checked.done - len(checked.suspects)
+        is_spare = isinstance(tag, Spare)
         record = replace(
             record,
             checks=record.checks + done,
             cpu_seconds=record.cpu_seconds + checked.cpu_seconds,
-            spare_checks=record.spare_checks + done * job.background,
-            spare_cpu_seconds=record.spare_cpu_seconds + checked.cpu_seconds * job.background,
+            spare_checks=record.spare_checks + done * is_spare,
+            spare_cpu_seconds=record.spare_cpu_seconds + checked.cpu_seconds * is_spare,
             **result.engine_state,
         )
         if isinstance(tag, Owed):
@@ -108,15 +109,20 @@ class ResultWriter:
             record = self._suspects.remove(record, tag.id)
         if not isinstance(tag, Given):  # which says nothing of the campaign or its builds
             record = replace(record, has_run_clean=record.has_run_clean or checked.clean > 0)
-            if checked.suspects:
+            if checked.suspects and is_spare:  # not worth the whole time
+                self._database.count("shed", len(checked.suspects))
+            elif checked.suspects:
                 record = self._suspects.add(
                     record, checked.suspects, saved=job.saved, max_bytes=self._max_suspect_bytes
                 )
-            classes = tag.classes if isinstance(tag, Spare) and result.bugs else ()
+            classes = tag.classes[: checked.done] if isinstance(tag, Spare) else ()
             sample = {id(x) for c, x in zip(classes, job.inputs, strict=False) if c == SAMPLE_CLASS}
+            if sample:
+                ran = sample.difference(map(id, checked.suspects))
+                self._database.count(f"sampled.{job.build}", len(ran))
             for bug, crashes in result.bugs.items():
                 sampled = sum(id(crash.input) in sample for crash in crashes)
-                self.bugs.credit(bug, owed=not job.background, sampled=sampled)
+                self.bugs.credit(bug, owed=not is_spare, sampled=sampled)
         self._progress.put_build(record)
         result.record = record
         if result.remote:

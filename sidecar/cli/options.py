@@ -98,8 +98,8 @@ check_options = _all_of(
 
 daemon_options = _all_of(
     check_options,
-    _setting("--cpu CORES", "The most CPU that checks may take.", type=float),
-    _setting("--spare/--no-spare", "Check repeated patterns on idle CPU (the default)."),
+    _setting("--cpu CORES", "The most CPU that checks may take, busy machine or not.", type=float),
+    _setting("--spare/--no-spare", "Check a sample of known patterns too (the default)."),
     _setting("--publish", "Which executions the taps send.", type=click.Choice(["wanted", "all"])),
     _setting("--check", "Which executions are owed a check.", type=click.Choice(["new", "all"])),
     _setting("--record FILE", "Save every execution. This may slow the fuzzer.", type=PATH),

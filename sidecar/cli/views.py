@@ -128,6 +128,15 @@ def _build_table(builds: Sequence[Json]) -> Table:
     return table
 
 
+def _sample(status: Json) -> str | None:
+    crashes = counted(status["sample_crashes"], "crash", "crashes")
+    if not status["sample_crashes"]:
+        checks = counted(status["sample_checks"], "execution")
+        return f"random sample: no crash in {checks}" if status["sample_checks"] else None
+    missed = f"{status['sample_missed']:.1%} from bugs that no new pattern showed"
+    return f"random sample: {crashes}, {missed}" + " so far" * bool(status["backlog_advice"])
+
+
 def _engines(status: Json) -> list[Text]:
     """Says how each build runs, and each fuzzed binary that has snapshots or should have."""
     names: dict[str, list[str]] = {}
@@ -154,6 +163,7 @@ def status_screen(status: Json, bugs: Sequence[Bug], height: int) -> Iterator[Re
     fleet, directed = status["fleet"], status["directed"]
     engines = _engines(status)
     notes = 2 * (len(status["warnings"]) + bool(fleet) + bool(directed)) + len(engines)
+    notes += 3 * bool(status["backlog_advice"])
     rows = height - _FIXED_ROWS - len(status["builds"]) - notes
     if len(status["fuzzers"]) < 3:
         rows *= 2
@@ -168,10 +178,7 @@ def status_screen(status: Json, bugs: Sequence[Bug], height: int) -> Iterator[Re
         seconds = status["backlog_clears_in"]
         backlog += " (not shrinking)" if seconds is None else f" (clears in {duration(seconds)})"
     yield f"{backlog}   lost {status['lost']:,}   spare work shed {status['shed']:,}"
-    if status["sample_crashes"]:
-        crashes = counted(status["sample_crashes"], "crash", "crashes")
-        share = status["sample_missed"]
-        yield f"random sample: {crashes}, {share:.1%} from bugs that no new pattern showed"
+    yield from filter(None, (status["backlog_advice"], _sample(status)))
     if status["warnings"]:
         yield ""
         yield from warnings(status)

@@ -89,7 +89,7 @@ class Daemon:
         )
         chores: dict[Callable[[], None], float] = {
             self._discover: 0.4,
-            lambda: scheduler.ration_spare(*meter.lap()): 0.5,
+            lambda: scheduler.ration(*meter.lap(), self.intake.new_executions()): 0.5,
             self.intake.count_untapped: 5,
             lambda: self._keep_house(with_services=not once): 1,
             scheduler.router.tend: 2,

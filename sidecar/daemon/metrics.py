@@ -21,6 +21,7 @@ _OF_CAMPAIGN = {
     "executions": ("executions_total", "Executions that the taps saw"),
     "patterns": ("patterns", "Distinct patterns"),
     "backlog": ("backlog", "Owed inputs on the build that is furthest behind"),
+    "backlog_cpu_seconds": ("backlog_cpu_seconds", "CPU time that the owed checks need"),
     "lost": ("lost", "New patterns that a full ring dropped, and that have not come again"),
     "refused": ("refused_total", "New patterns that found the owed log full"),
     "oversize": ("oversize_total", "Inputs past the size limits"),

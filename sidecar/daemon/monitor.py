@@ -78,8 +78,9 @@ class Monitor:
             warnings.append(
                 f"{share:.0%} of executions have a new pattern. The target is probably unstable: "
                 "its path depends on time, addresses, threads or earlier runs. "
-                "Saved inputs and rare edges still go first."
+                "Saved inputs and the most novel patterns still go first."
             )
+        cpu_each = sum(state.record.cpu_each for state in states if state.is_working)
         live = {
             "fuzzers": {
                 name: round((now.executions[name] - then.executions[name]) / span, 1)
@@ -87,6 +88,8 @@ class Monitor:
             },
             "builds": {name: round(rate, 1) for name, rate in checks.items()},
             "clears_in": now.backlog and (round(now.backlog / clearing) if clearing > 0 else None),
+            "cores_needed": round(cpu_each * max(now.patterns - then.patterns, 0) / span, 2),
+            "limited_by": self._intake.scheduler.limited_by,
             "warnings": warnings,
         }
         if live != self._published:

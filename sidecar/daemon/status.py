@@ -16,6 +16,7 @@ from sidecar.model.target import Target
 from sidecar.model.text import counted
 from sidecar.model.work import STALLS
 from sidecar.report.describe import shell_line, shell_word
+from sidecar.schedule import lag
 from sidecar.schedule.builds import never_finishes
 from sidecar.schedule.hangs import SHARE
 from sidecar.store import facts
@@ -75,6 +76,14 @@ def _status(database: Database, campaign: Campaign) -> Json:
         if pid is None:
             fleet |= {"connected": False, "worker_jobs": 0}
     paths = [record.path for record in records]
+    working = [record for record in records if not record.suspended]
+    backlog = max((record.backlog(held) for record in working), default=0)
+    urgent = max((record.urgent_backlog(held) for record in working), default=0)
+    owed_cpu = sum(record.backlog(held) * record.cpu_each for record in working)
+    pace = None
+    if pid is not None:
+        limit = live.get("limited_by", "cores")
+        pace = lag.Pace(live.get("clears_in"), live.get("cores_needed", 0), limit)
     status: Json = {
         "running": pid is not None,
         "pid": pid or None,
@@ -82,7 +91,10 @@ def _status(database: Database, campaign: Campaign) -> Json:
         "executions": sum(tap.executions for tap in taps),
         "patterns": progress.patterns(),
         "checked": max((record.checks for record in records), default=0),
-        "backlog": max((b["backlog"] for b in builds if not b["suspended"]), default=0),
+        "backlog": backlog,
+        "backlog_urgent": urgent,
+        "backlog_cpu_seconds": round(owed_cpu, 1),
+        "backlog_advice": lag.describe(backlog, urgent, owed_cpu, pace),
         "backlog_clears_in": live.get("clears_in"),
         "lost": sum(tap.lost for tap in taps),
         "refused": counters["refused"],
@@ -92,6 +104,7 @@ def _status(database: Database, campaign: Campaign) -> Json:
         "unexplained": counters[WAITING],
         "unrecorded": counters["unrecorded"],
         "shed": counters["shed"] + sum(tap.shed for tap in taps),
+        "sample_checks": max((counters[f"sampled.{each.name}"] for each in records), default=0),
         "sample_crashes": sampled,
         "sample_missed": round(missed / sampled, 4) if sampled else None,
         "bugs": sum(states.values()),

@@ -165,7 +165,7 @@ class Worker:
             for build in builds
             if build.active and not build.suspended
         ]
-        waiting = sum(seconds * done.missing(held[Lane.RARE]) for seconds, done in costs)
+        waiting = sum(seconds * done.missing(held[Lane.NOVEL_8]) for seconds, done in costs)
         self._checks_lag = waiting > _MAX_WAITING_SECONDS
         found = self._explorer.take_turn(may_push=not self._checks_lag)
         if found is None:
@@ -179,7 +179,7 @@ class Worker:
             self._own.add(hash(data))
         suspects = [data for data in dict.fromkeys(found.suspects) if hash(data) not in self._own]
         if suspects and not self._database.fact(facts.REFUSING):
-            self._owed.append(Lane.RARE, [Input(data, _SOURCE) for data in suspects])
+            self._owed.append(Lane.NOVEL_8, [Input(data, _SOURCE) for data in suspects])
             self._own.update(map(hash, suspects))
             self._sent += len(suspects)
         checks = len(found.new) + len(suspects)  # that it causes, which are part of its share

@@ -57,7 +57,8 @@ def inspect_build(given: Path, *, reuse: bool = True) -> Build:
         raise BuildError(
             f"{given} has UBSan's minimal runtime, which says neither where a fault is nor how it "
             "was reached.",
-            "Build it without -fsanitize-minimal-runtime.",
+            "Build it without -fsanitize-minimal-runtime. A build with SIDECAR_BUILD=fuzz is "
+            "for the fuzzer, and not for -w.",
         )
     if any(f"{ORACLES[name].variable}\0".encode() in content for name in _NOT_IN_LIBFUZZER):
         raise BuildError(f"{given} has lost its sanitizer's symbols.", "Do not strip it.")

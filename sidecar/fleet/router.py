@@ -119,6 +119,9 @@ class FleetRouter(Router):
     def _slots(self, checker: Checker) -> int:
         return self._link.slots.get(checker.identity.version, 0) if self._is_up else 0
 
+    def has_workers(self, build: str) -> bool:
+        return self._slots(self._checkers[build]) > 0
+
     def refill(self, build: str, take: Take) -> None:
         """Takes enough jobs to keep this box and the workers busy, and claims their patterns."""
         checker = self._checkers[build]

@@ -165,7 +165,7 @@ class Intake:
         check_all, max_rank = scheduler.settings.check == "all", scheduler.spare_level.max_rank
         seen.make_room()
         wanted = drain.EVERY_RANK if check_all or self._recorder else max_rank
-        if not ring.peek(seen.table, seen.edge_hits(ring.binary_id), wanted, buffer):
+        if not ring.peek(seen.table, seen.novelty(ring.binary_id), wanted, buffer):
             return False
         executions = buffer.executions(bitmaps=self._recorder is not None)
         work = select(
@@ -256,6 +256,9 @@ class Intake:
                 database.set_fact(facts.RECORDING_FAULT, self._recorder.last_fault)
             self._unrecorded = 0
 
+    def new_executions(self) -> int:
+        return sum(ring.new_executions() for ring in self.rings)
+
     def count_untapped(self) -> None:
         tapped = {ring.instance for ring in self.rings}
         running = (each for each in instances(self._campaign) if each.pid)
@@ -265,7 +268,9 @@ class Intake:
         """Returns the lanes that the log has no room for, and stores whether there are any."""
         scheduler = self.scheduler
         limit = scheduler.settings.max_backlog << 20
-        refused = refused_lanes(self.owed.size(), limit, was_full=scheduler.log_is_full)
+        size = self.owed.size()
+        refused = refused_lanes(size, limit, was_full=scheduler.log_is_full)
+        scheduler.log_is_half_full = size > limit // 2
         if bool(refused) != scheduler.log_is_full:
             if not refused:
                 self._raise_epoch()  # so that the taps offer again what was refused
@@ -273,8 +278,8 @@ class Intake:
             scheduler.log_is_full = bool(refused)
             if refused:
                 log.warning(
-                    "the owed log is full; only saved inputs and rare patterns are added. "
-                    "Give the daemon more cores, or raise --max-backlog"
+                    "the owed log is full; only saved inputs and the most novel patterns are "
+                    "added. Give the daemon more cores, or raise --max-backlog"
                 )
             else:
                 log.info("the owed log has room again")

@@ -37,12 +37,12 @@ class Buffer:
         entries = memory[first : first + self.batch.count * drain.ENTRY.size]
         executions = []
         for entry in drain.ENTRY.iter_unpack(entries):
-            pattern, rank, offset, bits, size, status, sampled, rarity, doubtful = entry
+            pattern, rank, offset, bits, size, status, sampled, stretch, doubtful = entry
             start = base + offset + bits
             bitmap = memory[start - bits : start] if bitmaps else b""
             data = memory[start : start + size]
             executions.append(
-                Execution(data, pattern, rank, status, sampled, rarity, bitmap, doubtful)
+                Execution(data, pattern, rank, status, sampled, stretch, bitmap, doubtful)
             )
         return executions
 
@@ -54,6 +54,7 @@ class Ring:
         self._reader = reader
         self.abandoned_at: float | None = None
         self.damaged = False
+        self._counted = 0  # executions
         origin = reader.origin
         self.capacity: int = reader.capacity
         self.binary_id: int = origin.binary_id
@@ -68,9 +69,9 @@ class Ring:
         self.damaged = waiting < 0
         return max(waiting, 0)
 
-    def peek(self, seen: drain.Seen, edge_hits: int, max_rank: int, buffer: Buffer) -> bool:
+    def peek(self, seen: drain.Seen, novelty: int, max_rank: int, buffer: Buffer) -> bool:
         """Copies the next records into `buffer`. Returns whether there were any."""
-        sound = drain.library().sc_drain_peek(self._reader, seen, edge_hits, max_rank, buffer.batch)
+        sound = drain.library().sc_drain_peek(self._reader, seen, novelty, max_rank, buffer.batch)
         self.damaged = not sound
         return bool(buffer.batch.records)
 
@@ -80,6 +81,11 @@ class Ring:
     @property
     def position(self) -> int:
         return int(self._reader.tail)
+
+    def new_executions(self) -> int:
+        """Counts those that visits have shown since the last call. The first call counts none."""
+        before, self._counted = self._counted, self._reader.tally.executions
+        return max(self._counted - before, 0) if before else 0
 
     def tally(self) -> TapRecord:
         """Returns the ring's totals as of the last visit."""

@@ -3,6 +3,7 @@
 Losing the file costs repeated checks and nothing else, so a doubtful one is simply started anew.
 """
 
+import ctypes
 import mmap
 import os
 from collections.abc import Collection
@@ -16,7 +17,7 @@ _FIRST_SLOTS = 1 << 16
 MAX_SLOTS = 1 << 27  # 1 GiB; past three quarters of it, new patterns begin to evict old ones
 _SLOT_BYTES = 8
 _COPY_SLOTS = 1 << 20
-_MAX_BINARIES = 16  # whose edges are remembered when no fuzzer runs them
+_MAX_BINARIES = 16  # whose stretches are remembered when no fuzzer runs them
 
 log = structlog.get_logger()
 
@@ -46,27 +47,28 @@ class SeenPatterns:
         self._memory = _map(path, None if sound else _FIRST_SLOTS)
         self.table = _table(self._memory)
         drain.library().sc_seen_count(self.table)
-        self._edge_hits: dict[int, mmap.mmap] = {}
+        self._novelty: dict[int, mmap.mmap] = {}
         self._said_full = False
 
     def close(self) -> None:
         self._memory.flush()
         self._memory.close()
 
-    def edge_hits(self, binary_id: int) -> int:
-        """Returns the address of a binary's counters for rare edges. Each daemon starts at 0."""
-        if binary_id not in self._edge_hits:
-            self._edge_hits[binary_id] = mmap.mmap(-1, drain.MAX_EDGES, mmap.MAP_PRIVATE)
-        return drain.address_of(self._edge_hits[binary_id])
+    def novelty(self, binary_id: int) -> int:
+        """Returns the address of a binary's known stretches. Each daemon starts with none."""
+        if binary_id not in self._novelty:
+            memory = mmap.mmap(-1, ctypes.sizeof(drain.Novelty), mmap.MAP_PRIVATE)
+            self._novelty[binary_id] = memory
+        return drain.address_of(self._novelty[binary_id])
 
     def limit_binaries(self, in_use: Collection[int]) -> None:
-        unused = [binary_id for binary_id in self._edge_hits if binary_id not in in_use]
+        unused = [binary_id for binary_id in self._novelty if binary_id not in in_use]
         for binary_id in unused[:-_MAX_BINARIES]:
-            self._edge_hits.pop(binary_id).close()
+            self._novelty.pop(binary_id).close()
 
     def forget(self) -> None:
         self._replace(_FIRST_SLOTS, keep=False)
-        self._edge_hits.clear()
+        self._novelty.clear()
 
     def make_room(self) -> None:
         """Grows the table if one more batch would crowd it."""

@@ -159,6 +159,13 @@ class BuildRecord:
     def backlog(self, held: Mapping[Lane, range]) -> int:
         return sum(map(self.done.missing, held.values())) + self.suspects
 
+    @property
+    def cpu_each(self) -> float:
+        return self.cpu_seconds / max(self.checks, 1)
+
+    def urgent_backlog(self, held: Mapping[Lane, range]) -> int:
+        return sum(self.done.missing(ids) for lane, ids in held.items() if lane.is_urgent)
+
     def saved_backlog(self, held: Mapping[Lane, range]) -> int:
         return self.done.missing(held[Lane.SAVED]) + self.saved_suspects
 

@@ -1,5 +1,6 @@
 """Jobs for the check loop, and their results."""
 
+import enum
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,6 +10,15 @@ from sidecar.model.crash import Crash, Evidence, Fault, Stall
 from sidecar.model.work import FuzzerCrash, Input, Lane
 
 SLICE_SECONDS = 0.2  # of a job, and so about the longest that more urgent work waits
+
+
+class Fund(enum.Enum):
+    """The rationed CPU time that a job runs on; see schedule/budget.py."""
+
+    PATTERNS = enum.auto()  # the share for patterns that are not urgent
+    SAMPLE = enum.auto()  # the share for the random sample
+    IDLE_OWED = enum.auto()
+    IDLE_SPARE = enum.auto()
 
 
 @dataclass(frozen=True)
@@ -79,10 +89,12 @@ class Job:
     leaks: bool
     reference: str | None = None  # the stock build that confirms what a stand-in finds
     saved: bool = False  # a fuzzer saved its inputs
+    fund: Fund | None = None
 
     @property
     def background(self) -> bool:
-        return isinstance(self.tag, Spare)
+        """Whether it runs in the idle scheduling class."""
+        return self.fund is Fund.IDLE_SPARE
 
 
 @dataclass
@@ -141,6 +153,7 @@ class Result:
     proven: Proven = field(default_factory=Proven)
     error: Exception | None = None
     seconds: float = 0
+    own_cpu_seconds: float = 0  # of its thread, which `checked` leaves out
     engine_state: Mapping[str, Any] = field(default_factory=dict)
     remote: bool = False  # it ran on another machine
     bugs: dict[str, list[Crash]] = field(default_factory=dict)  # by id, once it is filed

@@ -20,11 +20,16 @@ class Status(enum.IntEnum):
 
 
 class Lane(enum.IntEnum):
-    """The classes of owed work, most urgent first."""
+    """The classes of owed work, most urgent first. Their numbers are in the store."""
 
     SAVED = 0
-    RARE = 1
+    NOVEL_8 = 1  # patterns in which a stretch of 8 edges has a new value
+    NOVEL_64 = 3  # likewise of 64
     REST = 2
+
+    @property
+    def is_urgent(self) -> bool:
+        return self in (Lane.SAVED, Lane.NOVEL_8)
 
     @property
     def start(self) -> int:
@@ -53,7 +58,7 @@ class Execution(NamedTuple):
     rank: int  # 0 for a run that may have timed out
     status: int
     sampled: bool
-    rarity: int  # for rank 1: how many earlier patterns hit its rarest edge
+    stretch: int  # for rank 1: the edges in its shortest new stretch, or 0
     bitmap: bytes  # empty unless it was asked for
     doubtful: bool = False  # the fuzzer's stop may have cut it short, so its pattern is not kept
 

@@ -27,6 +27,8 @@ class BuildState:
     spare: SpareQueue = field(default_factory=SpareQueue)
 
     seconds_each: float = 0.01  # for one check
+    sample_cpu_each: float = 0.002  # for one of the random sample, with the daemon's part
+    sampled_at: float = -math.inf
     served: float = 0  # seconds of owed work, for taking turns
     spare_served: float = 0
     emptied_at: dict[Lane, float] = field(default_factory=dict)

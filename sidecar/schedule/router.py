@@ -21,6 +21,10 @@ class Router:
         """Returns the owed jobs that it has taken and not yet settled."""
         return []
 
+    def has_workers(self, build: str) -> bool:
+        """Tells whether the jobs that it holds may run on other machines' CPU."""
+        return False
+
     def refill(self, build: str, take: Take) -> None:
         """Takes as many jobs as it wants to hold, whether or not a core is free."""
 

@@ -3,28 +3,27 @@
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Protocol
 
-from sidecar.model.job import SLICE_SECONDS, Job, Owed, Proof, Replay, Result, Spare, Suspect
+from sidecar.model.job import SLICE_SECONDS, Fund, Job, Owed, Proof, Replay, Result, Spare, Suspect
 from sidecar.model.settings import Settings
 from sidecar.model.spans import Spans
 from sidecar.model.work import FULL_BATCH_BYTES, Input, Lane
-from sidecar.schedule.budget import Allowance
+from sidecar.schedule.budget import Budget
 from sidecar.schedule.builds import BuildState, reference_for
 from sidecar.schedule.hangs import SuspectsTurn
 from sidecar.schedule.router import Router
 from sidecar.schedule.selection import SpareLevel
+from sidecar.schedule.spare_work import SpareWork
 
 OLDEST_EVERY = 4  # jobs, so that the owed log is freed and nothing waits for ever
 _MAX_SPANS = 256  # of the owed log, that a build has checked with gaps between
 
 # A job and its child cost as much as a hundred checks of a harness, so small batches wait a few
 # seconds for more inputs.
-_WAIT_SECONDS = {Lane.SAVED: 1, Lane.RARE: 3, Lane.REST: 3}
-
-# Left unused on a busy machine. Spare work counts its own time as idle, so without a margin it
-# would keep whatever it had once taken from the fuzzers.
-_MARGIN_CORES = 0.15
+_WAIT_SECONDS = {Lane.SAVED: 1, Lane.NOVEL_8: 3, Lane.NOVEL_64: 6, Lane.REST: 6}
+_FUZZERS_FOR_A_JOB = 10  # on a machine with no core left
 
 
 class OwedInputs(Protocol):
@@ -53,47 +52,71 @@ class Scheduler:
         self.builds: dict[str, BuildState] = {}
         self.router = Router()
         self.fuzzers = 0  # running on this machine
-        self.log_is_full = False
+        self.log_is_full = self.log_is_half_full = False
         self._log, self._cores, self._held = log, cores, log.held()
         self._first_suspect, self._suspects_turn = suspects, SuspectsTurn()
         self._now: float | None = None
         self._hurry = False
         self._turn = 0.0  # the `served` of the build that went last
-        self._allowance, self._spare_allowance = Allowance(), Allowance()
-        self._level, self._spare_cores, self._spare_seconds = SpareLevel(), 0.0, 0.0
+        self._budget = Budget()
+        self._spare = SpareWork(self._budget)
 
     # Jobs
 
     def begin_round(self, now: float, running: Sequence[Job], *, hurry: bool) -> None:
         """Moves the time on. With `hurry`, somebody waits for the owed work."""
         elapsed = 0 if self._now is None else now - self._now
-        self._allowance.accrue(self.settings.cpu or math.inf, max(elapsed, 1e-6))
-        self._spare_allowance.accrue(self._spare_cores, elapsed)
+        self._budget.accrue(elapsed, limit=self.settings.cpu, fuzzing_cores=self._fuzzing_cores)
         self._now, self._hurry, self._held = now, hurry, self._log.held()
         if not any(state.record.suspects for state in self.builds.values()):
             self._suspects_turn.rest(now)
         for state in self._in_turn(running):
-            self.router.refill(state.build.name, functools.partial(self._owed, state, running))
+            name = state.build.name
+            rationed = self._is_rationed and not self.router.has_workers(name)
+            self.router.refill(name, functools.partial(self._owed, state, running, rationed))
+
+    @property
+    def _fuzzing_cores(self) -> float:
+        return min(max(self.fuzzers, 1), self._cores)
+
+    @property
+    def _is_rationed(self) -> bool:
+        """Whether patterns that are not urgent give way to the fuzzers."""
+        is_wanted = self.settings.cpu or self.settings.check == "all" or self._hurry
+        return self.fuzzers > 0 and not is_wanted and not self.log_is_half_full
+
+    @property
+    def limited_by(self) -> str:
+        """Names what bounds the checks of patterns, as schedule.lag.Pace has it."""
+        if self._is_rationed and not self._budget.idle_cores:
+            return "share"
+        if self.settings.cpu and self.settings.cpu < self._cores:
+            return "cpu"
+        return "jobs" if (self.settings.jobs or math.inf) < self._cores - self.fuzzers else "cores"
 
     @property
     def _limit(self) -> int:
-        limit = self.settings.jobs or max(math.ceil(self._cores) - self.fuzzers, 1)
+        free = math.ceil(self._cores) - self.fuzzers
+        limit = self.settings.jobs or max(free, math.ceil(self._fuzzing_cores / _FUZZERS_FOR_A_JOB))
         return min(limit, math.ceil(self.settings.cpu or limit))
 
     def has_free_core(self, running: Sequence[Job]) -> bool:
-        return bool(self._allowance) and sum(not job.background for job in running) < self._limit
+        return bool(self._budget.total) and sum(not x.background for x in running) < self._limit
 
     def next_job(self, running: Sequence[Job]) -> Job | None:
-        """Returns a proof or a replay, else owed work, else a suspect, else spare work; or None."""
-        if not self._allowance:
+        """Returns the sample if it is due, else a proof or a replay, owed work, a suspect, or spare
+        work on idle CPU; or None."""
+        if not self._budget.total:
             return None
-        limit, now, turn = self._limit, self._now or 0, self._suspects_turn
-        spare, in_turn = sum(job.background for job in running), self._in_turn(running)
+        now, turn, in_turn = self._now or 0, self._suspects_turn, self._in_turn(running)
+        proven = [s for s in in_turn if s.is_working and not s.needs_proof and not self._hurry]
         if self.has_free_core(running):
+            if job := self._spare.sample_job(proven, now):
+                return self._completed(job)
             if turn.is_overdue(now) and (job := self._suspect(in_turn, running, alone=True)):
                 return job
             for state in in_turn:
-                take = functools.partial(self._owed, state, running)
+                take = functools.partial(self._owed, state, running, self._is_rationed)
                 job = self._first(state, running) or self.router.next_job(state.build.name, take)
                 if job:
                     self._turn = state.served
@@ -101,19 +124,12 @@ class Scheduler:
             is_due = self._hurry or turn.is_due(now)
             if is_due and (job := self._suspect(in_turn, running, alone=not self._hurry)):
                 return job
+        job = self._spare.idle_job(proven, running) if len(running) < self._limit else None
+        return job and self._completed(job)
 
-        has_cpu = self._spare_allowance and len(running) < limit and spare < self._spare_cores
-        ready = [
-            state for state in in_turn if state.spare and state.is_working and not state.needs_proof
-        ]
-        if self._hurry or not has_cpu or not ready:
-            return None
-        state = min(ready, key=lambda each: each.spare_served)
-        for each in self.builds.values():
-            each.spare_served = max(each.spare_served, state.spare_served)
-        classes, inputs = zip(*state.spare.take(state.batch_size), strict=True)
-        leaks = self.settings.leaks == "all"
-        return Job(Spare(classes), state.build.name, inputs, leaks, self._reference(state))
+    def _completed(self, spare: Job) -> Job:
+        reference = self._reference(self.builds[spare.build])
+        return replace(spare, leaks=self.settings.leaks == "all", reference=reference)
 
     def _first(self, state: BuildState, running: Sequence[Job]) -> Job | None:
         """Returns the proof of a build that is new or in doubt, and after that its replays."""
@@ -151,8 +167,8 @@ class Scheduler:
         able = (state for state in self.builds.values() if state.runs and state.is_current)
         return sorted(able, key=lambda s: s.served + SLICE_SECONDS * busy.count(s.build.name))
 
-    def _owed(self, state: BuildState, running: Sequence[Job]) -> Job | None:
-        """Takes a build's next job from the most urgent lane that is due."""
+    def _owed(self, state: BuildState, running: Sequence[Job], rationed: bool) -> Job | None:
+        """Takes a build's next job from the most urgent lane that is due, and has CPU."""
         # A replay may give an old bug its present signature, which must not open a new one first.
         if state.needs_proof or state.due_replays:
             return None
@@ -161,6 +177,8 @@ class Scheduler:
         taken = state.record.done.plus(*(tag.ids for tag in tags if isinstance(tag, Owed)))
         # A hopeless build still gets the saved inputs, any of which may show that it works.
         lanes = [Lane.SAVED] if state.is_hopeless or self._stand_in(state) else list(Lane)
+        fund = next(filter(self._budget.has, (Fund.IDLE_OWED, Fund.PATTERNS)), None)
+        lanes = [lane for lane in lanes if lane.is_urgent or fund or not rationed]
         waiting = {lane: taken.missing(held[lane]) for lane in lanes}
         at_once = self._hurry or sum(waiting.values()) >= size
         for lane in filter(waiting.get, lanes):
@@ -183,18 +201,22 @@ class Scheduler:
             state.emptied_at[lane] = now
         saved = lane is Lane.SAVED
         leaks = self.settings.leaks == "all" or saved
-        return Job(Owed(ids[: len(inputs)]), name, inputs, leaks, self._reference(state), saved)
+        tag, fund = Owed(ids[: len(inputs)]), fund if rationed and not lane.is_urgent else None
+        return Job(tag, name, inputs, leaks, self._reference(state), saved, fund)
 
     def account(self, result: Result) -> None:
         """Charges a job's time, learns what a check costs, and puts back unfinished spare work."""
         job, tag, checked = result.job, result.job.tag, result.checked
+        cpu_seconds = 0 if result.remote else checked.cpu_seconds + result.own_cpu_seconds
         # A background job's own time includes its waits for a CPU.
-        seconds = checked.cpu_seconds if job.background else result.seconds
-        self._allowance.spend(0 if result.remote else seconds)
+        seconds = cpu_seconds if job.background else result.seconds
+        self._budget.total.spend(0 if result.remote else seconds)
+        if job.fund:
+            self._budget.spend(job.fund, cpu_seconds)
         if not (state := self.builds.get(job.build)):
             return
         if result.error:
-            state.spare.shed += len(job.inputs) * job.background
+            state.spare.shed += len(job.inputs) * isinstance(tag, Spare)
             return
         if isinstance(tag, Replay):
             state.replays = [each for each in state.replays if each != tag]
@@ -211,10 +233,7 @@ class Scheduler:
         if isinstance(tag, Owed) and checked.done < len(job.inputs):  # the rest need not wait
             state.emptied_at.clear()
         if isinstance(tag, Spare):
-            state.spare.add(list(zip(tag.classes, job.inputs, strict=True))[checked.done :])
-            state.spare_served += seconds
-            self._spare_seconds += seconds
-            self._spare_allowance.spend(seconds)
+            self._spare.account(state, result, cpu_seconds)
         elif not result.remote:
             state.served += seconds
 
@@ -232,7 +251,7 @@ class Scheduler:
 
     def credit(self, state: BuildState) -> Spans:
         """Returns a build's `done` with its stand-in's patterns, so that it can take over there."""
-        stand_in, first = self._stand_in(state), Lane.RARE.start
+        stand_in, first = self._stand_in(state), Lane.NOVEL_8.start
         passed = stand_in.record.done.ranges if stand_in else ()
         return state.record.done.plus(*(range(max(low, first), high) for low, high in passed))
 
@@ -253,7 +272,7 @@ class Scheduler:
 
     @property
     def spare_level(self) -> SpareLevel:
-        return self._level if self.settings.spare else SpareLevel(0)
+        return self._spare.level if self.settings.spare else SpareLevel(0)
 
     def _spare_takers(self) -> list[BuildState]:
         return [s for s in self.builds.values() if s.is_working and not self._stand_in(s)]
@@ -262,15 +281,8 @@ class Scheduler:
         for state in self._spare_takers() if work else ():
             state.spare.add(work)
 
-    def ration_spare(self, elapsed: float, idle_seconds: float) -> None:
-        """Gives spare work the CPU that was idle lately. Low priority alone slows fuzzers."""
-        self._spare_cores = max(
-            (idle_seconds + self._spare_seconds) / max(elapsed, 0.1) - _MARGIN_CORES, 0
-        )
-        self._spare_seconds = 0
-        # By the build that has least left, so that a slow one does not starve a fast one.
-        takers = self._spare_takers()
-        queued = [math.inf if s.spare.is_crowded else len(s.spare) * s.seconds_each for s in takers]
-        self._level = self._level.adjusted(
-            has_idle_cpu=self._spare_cores > 0, queued_seconds=min(queued, default=math.inf)
-        )
+    def ration(self, elapsed: float, idle_seconds: float, executions: int) -> None:
+        """Takes the idle CPU time and the taps' executions of the last `elapsed` seconds."""
+        self._budget.note_idle(elapsed, idle_seconds)
+        rate = executions / max(elapsed, 0.1)
+        self._spare.adjust(self._spare_takers(), rate, self._fuzzing_cores)

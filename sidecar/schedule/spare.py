@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterable
 
 from sidecar.model.work import FULL_BATCH_BYTES, Input
-from sidecar.schedule.selection import TIMEOUT_CLASS
+from sidecar.schedule.selection import SAMPLE_CLASS, TIMEOUT_CLASS
 
 _MAX_INPUTS = 50_000
 _MAX_BYTES = 8 << 20
@@ -19,6 +19,10 @@ class SpareQueue:
 
     def __len__(self) -> int:
         return sum(map(len, self._classes.values()))
+
+    @property
+    def sampled(self) -> int:
+        return len(self._classes[SAMPLE_CLASS])
 
     @property
     def is_crowded(self) -> bool:

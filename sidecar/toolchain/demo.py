@@ -3,6 +3,7 @@
 import shutil
 import struct
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from importlib import resources
 from pathlib import Path
@@ -11,6 +12,8 @@ from sidecar.model.errors import SetupError
 from sidecar.toolchain.compilers import find_clang
 
 _INSTALL = "On Debian: apt-get install afl++ clang-19 libclang-rt-19-dev llvm-19"
+_FUZZ_CC = ["env", "SIDECAR_BUILD=fuzz", "sidecar-cc"]
+_CC = "from sidecar.toolchain.wrapper import cc; raise SystemExit(cc())"
 _CHUNKS = {
     b"N": b"knight",
     b"S": struct.pack("<HH", 16, 16),
@@ -29,7 +32,7 @@ def build_commands() -> list[list[str]]:
             raise SetupError(f"The demo needs {tool}. {_INSTALL}")
     sanitized = [Path(clang).name, "-g", "-O1", "-fno-omit-frame-pointer"]
     commands = {
-        "sprite": ["afl-clang-fast", "-g", "-O1"],
+        "sprite": [*_FUZZ_CC, "-O1"],
         "sprite.asan": [*sanitized, "-fsanitize=address,undefined"],
         "sprite.msan": [*sanitized, "-fsanitize=memory", "-fsanitize-memory-track-origins"],
     }
@@ -43,7 +46,10 @@ def prepare(folder: Path, commands: list[list[str]]) -> None:
     (folder / "sprite.c").write_bytes(source.read_bytes())
 
     def build(command: list[str]) -> None:
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+        words = command
+        if command[:3] == _FUZZ_CC:  # which need not be in PATH, and is to ignore SIDECAR_CC
+            words = [*command[:2], "SIDECAR_CC=", sys.executable, "-c", _CC, *command[3:]]
+        done = subprocess.run(words, cwd=folder, capture_output=True, text=True, errors="replace")
         if done.returncode:
             said = done.stderr.strip().partition("\n")[0]
             raise SetupError(f"`{' '.join(command)}` failed: {said}. {_INSTALL}")

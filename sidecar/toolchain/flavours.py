@@ -45,7 +45,7 @@ def tap_link_flags() -> list[str]:
     return ["-Wl,--wrap=LLVMFuzzerTestOneInput", "-Xlinker", installed_file(files.LIBFUZZER_WRAP)]
 
 
-# The checks of a fuzz build, by the names of clang's front end. docs/performance.md has their costs.
+# The checks of a fuzz build, as clang's front end names them. docs/performance.md has their costs.
 FUZZ_CHECKS = (
     *("signed-integer-overflow", "shift-base", "shift-exponent", "integer-divide-by-zero"),
     *("array-bounds", "float-cast-overflow", "vla-bound", "builtin", "bool", "enum"),

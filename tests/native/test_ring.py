@@ -193,8 +193,16 @@ def test_the_rest_is_sampled_at_the_rate_of_the_dial(bench):
     for number in range(4001):
         tap.run(b"%d" % number, [1])
     first, *rest = bench.drain(max_rank=1)
-    assert not first.sampled and all(execution.sampled for execution in rest)
+    assert first.rank == 1 and all(execution.sampled for execution in rest)
     assert 800 < len(rest) < 1200  # seven standard deviations
+
+
+def test_the_sample_is_of_all_executions_whichever_ranks_are_wanted(bench):
+    tap = bench.tap(ring_kb=1024)
+    bench.visit(max_rank=4096, sample=2**32 // 4)
+    for number in range(4000):
+        tap.run(b"%d" % number, [1])
+    assert 800 < sum(execution.sampled for execution in bench.drain()) < 1200
 
 
 def test_calibration_uses_up_no_ranks(bench):
@@ -305,11 +313,20 @@ def test_patterns_compare_between_copies_of_a_binary_and_not_between_binaries(be
     assert ranks == [1, 2, 1]
 
 
-def test_rarity_counts_the_earlier_patterns_on_the_rarest_edge(bench):
+def test_a_pattern_is_as_novel_as_its_shortest_new_stretch(bench):
+    patterns = [
+        ([1, 9, 65], 8),
+        ([2, 10, 66], 8),
+        ([1, 10, 65], 64),  # both bytes are known, but not together
+        ([1, 9, 66], 0),  # likewise of whole words
+        ([1, 9], 0),  # a stretch without a hit is no news
+        ([1, 2, 9], 8),  # known edges
+        ([1, 9, 129], 8),  # a known value in another place
+    ]
     tap = bench.tap()
-    for number, edges in enumerate(([1, 2], [1], [1, 2, 900], [2, 900], [2])):
+    for number, (edges, _) in enumerate(patterns):
         tap.run(b"%d" % number, edges)
-    assert [execution.rarity for execution in bench.drain()] == [0, 1, 0, 1, 3]
+    assert [each.stretch for each in bench.drain()] == [stretch for _, stretch in patterns]
 
 
 # Kills

@@ -1,6 +1,7 @@
 """Which job goes next. The test is the clock, and every job ends when it says so."""
 
 import itertools
+from collections import Counter
 from dataclasses import replace
 
 import pytest
@@ -12,10 +13,12 @@ from sidecar.model.build import BuildRecord
 from sidecar.model.job import Checked, Owed, Proof, Replay, Result, Spare, Suspect
 from sidecar.model.settings import Settings
 from sidecar.model.work import Input, Lane
+from sidecar.schedule.budget import PATTERNS_SHARE, SAMPLE_SHARE
 from sidecar.schedule.builds import BuildState
 from sidecar.schedule.hangs import SHARE, ShortLimit
 from sidecar.schedule.router import Router
 from sidecar.schedule.scheduler import OLDEST_EVERY, Scheduler
+from sidecar.schedule.selection import SAMPLE_CLASS
 
 pytestmark = pytest.mark.quick
 
@@ -66,17 +69,31 @@ class Machine:
 
     def offer_spare(self, count, idle_cores):
         self.scheduler.offer_spare([(2, Input(b"spare", "f"))] * count)
-        self.scheduler.ration_spare(1, idle_cores)
+        self.scheduler.ration(1, idle_cores, 0)
+
+    def fuzz(self, seconds, *, idle_cores=0.0, lane=Lane.REST, rate=10_000):
+        """Plays fuzzers whose new patterns would take two cores. Returns the cores, by tag."""
+        used, due = Counter(), 0.0
+        for step in range(seconds * 10):
+            self.log.add(lane, 200)
+            due += self.scheduler.spare_level.sample * rate / 10
+            self.scheduler.offer_spare([(SAMPLE_CLASS, Input(b"sample", "f"))] * int(due))
+            due %= 1
+            for job in self.start(after=0.1):
+                used[type(job.tag)] += self.finish(job, seconds_each=0.001) / seconds
+            if step % 5 == 0:
+                self.scheduler.ration(0.5, idle_cores / 2, rate // 2)
+        return used
 
 
-def test_replays_go_first_and_then_saved_inputs_rare_patterns_and_the_rest():
+def test_replays_go_first_and_then_saved_inputs_novel_patterns_and_the_rest():
     machine = Machine(ASAN, jobs=1)
     for lane in reversed(Lane):
         machine.log.add(lane, 5)
     machine.states["asan"].replays = [replay := Replay("bug", "SEGV", "1.old", b"input")]
     first, *rest = machine.work_off()
     assert first.tag == replay and [job.tag.lane for job in rest] == list(Lane)
-    assert [job.leaks for job in rest] == [True, False, False]
+    assert [job.leaks for job in rest] == [True, False, False, False]
 
 
 def test_a_lone_input_goes_at_once_and_a_trickle_waits_for_more():
@@ -86,7 +103,7 @@ def test_a_lone_input_goes_at_once_and_a_trickle_waits_for_more():
     machine.log.add(Lane.REST, 2)
     assert not machine.start(after=1)
     machine.log.add(Lane.REST, 2)
-    assert [len(job.inputs) for job in machine.start(after=3)] == [4]
+    assert [len(job.inputs) for job in machine.start(after=6)] == [4]
 
 
 @pytest.mark.parametrize(("more", "hurry"), [(1, True), (1000, False)])
@@ -123,7 +140,7 @@ def test_each_build_checks_each_owed_input_once_however_jobs_end(steps):
         machine.finish(job)
     for job in machine.work_off():
         checked[job.build] += job.tag.ids
-    everything = list(itertools.chain(*machine.log.held().values()))
+    everything = sorted(itertools.chain(*machine.log.held().values()))
     assert sorted(checked["asan"]) == sorted(checked["msan"]) == everything
 
 
@@ -144,8 +161,55 @@ def test_builds_get_equal_time_whatever_a_check_costs():
 def test_checks_take_the_cores_that_fuzzers_leave_and_at_least_one(fuzzers, settings, jobs):
     machine = Machine(ASAN, **settings)
     machine.scheduler.fuzzers = fuzzers
-    machine.log.add(Lane.REST, 10_000)
+    machine.log.add(Lane.NOVEL_8, 10_000)
     assert len(machine.start()) == jobs
+
+
+def full(cores=1, **settings):
+    machine = Machine(ASAN, MSAN, cores=cores, **settings)
+    machine.scheduler.fuzzers = cores
+    return machine
+
+
+@pytest.mark.parametrize(("cores", "rate"), [(1, 100), (1, 10**6), (32, 10**5)])
+def test_on_a_full_machine_patterns_and_the_sample_each_get_their_share(cores, rate):
+    machine = full(cores)
+    used = machine.fuzz(200, rate=rate)
+    assert used[Owed] == pytest.approx(PATTERNS_SHARE * cores, rel=0.1)
+    assert used[Spare] == pytest.approx(SAMPLE_SHARE * cores, rel=0.2)
+    assert machine.scheduler.limited_by == "share"
+    assert all(state.spare.shed == 0 for state in machine.states.values())
+
+
+def test_urgent_work_is_never_held_back_and_never_starves_the_sample():
+    used = full().fuzz(100, lane=Lane.NOVEL_8)
+    assert used[Owed] > 0.9 and used[Spare] == pytest.approx(SAMPLE_SHARE, rel=0.2)
+
+
+def test_no_spare_turns_the_sample_off():
+    assert set(full(spare=False).fuzz(20)) == {Owed}
+
+
+def test_patterns_take_idle_cpu_and_give_it_back():
+    machine = full()
+    assert machine.fuzz(20, idle_cores=0.5)[Owed] > 0.5
+    machine.fuzz(20)
+    assert machine.fuzz(100)[Owed] < 1.2 * PATTERNS_SHARE
+
+
+@pytest.mark.parametrize("why", ["cpu", "check", "log", "ended"])
+def test_the_share_holds_nothing_back_that_is_asked_for_or_would_be_refused(why):
+    machine = full(**{"cpu": {"cpu": 1}, "check": {"check": "all"}}.get(why, {}))
+    machine.scheduler.log_is_half_full = why == "log"
+    machine.scheduler.fuzzers = int(why != "ended")
+    assert machine.fuzz(20)[Owed] > 0.8
+
+
+def test_a_waiting_client_ends_the_share():
+    machine = full()
+    machine.fuzz(10)
+    for _ in range(10):
+        machine.finish(*machine.start(hurry=True))
 
 
 def test_a_cpu_limit_holds_over_time():
@@ -183,7 +247,7 @@ def test_owed_work_does_not_wait_for_spare_work():
     machine.start()
     machine.offer_spare(100, idle_cores=1)
     (spare,) = machine.start(after=1)
-    machine.log.add(Lane.RARE, 1)
+    machine.log.add(Lane.NOVEL_8, 1)
     assert spare.background and [job.background for job in machine.start()] == [False]
 
 
@@ -208,7 +272,7 @@ def test_a_build_that_fails_on_everything_gets_only_saved_inputs():
     state = machine.states["asan"]
     state.record, state.checks = replace(state.record, has_run_clean=False), 100
     machine.log.add(Lane.SAVED, 1)
-    machine.log.add(Lane.RARE, 1)
+    machine.log.add(Lane.NOVEL_8, 1)
     assert [job.tag.lane for job in machine.work_off()] == [Lane.SAVED]
 
 

@@ -4,14 +4,14 @@ import pytest
 
 from sidecar.model.work import Execution, Input, Lane, Status
 from sidecar.schedule.budget import Allowance
-from sidecar.schedule.selection import RARE_EDGE, SpareLevel, refused_lanes, select
+from sidecar.schedule.selection import SpareLevel, refused_lanes, select
 from sidecar.schedule.spare import SpareQueue
 
 pytestmark = pytest.mark.quick
 
 
-def execution(data, rank, *, rarity=255, sampled=False):
-    return Execution(data, 0, rank, Status.OK if rank else Status.TIMEOUT, sampled, rarity, b"")
+def execution(data, rank, *, stretch=0, sampled=False):
+    return Execution(data, 0, rank, Status.OK if rank else Status.TIMEOUT, sampled, stretch, b"")
 
 
 def owed(work, lane):
@@ -24,14 +24,14 @@ def spare_in_order(executions, max_rank):
     return [each.data for _, each in queue.take(100)]
 
 
-def test_rank_one_is_owed_and_goes_first_if_it_hits_a_rare_edge():
-    executions = [execution(b"common", 1), execution(b"rare", 1, rarity=RARE_EDGE - 1)]
+def test_rank_one_is_owed_in_the_lane_of_its_shortest_new_stretch():
+    executions = [execution(b"%d" % stretch, 1, stretch=stretch) for stretch in (0, 8, 64)]
     work = select([*executions, execution(b"again", 2)], "f", max_rank=1, check_all=False)
-    assert (owed(work, Lane.RARE), owed(work, Lane.REST)) == ([b"rare"], [b"common"])
-    assert work.patterns == 2 and not work.spare
+    assert [owed(work, lane) for lane in list(Lane)[1:]] == [[b"8"], [b"64"], [b"0"]]
+    assert work.patterns == 3 and not work.spare
 
 
-def test_spare_work_goes_by_rank_with_timeouts_last():
+def test_spare_work_goes_by_rank_with_the_sample_first_and_timeouts_last():
     executions = [
         execution(b"timeout", 0),
         execution(b"100", 100),
@@ -39,7 +39,7 @@ def test_spare_work_goes_by_rank_with_timeouts_last():
         execution(b"unwanted", 5000),
         execution(b"2", 2),
     ]
-    assert spare_in_order(executions, max_rank=128) == [b"2", b"sample", b"100", b"timeout"]
+    assert spare_in_order(executions, max_rank=128) == [b"sample", b"2", b"100", b"timeout"]
 
 
 def test_calibration_is_no_spare_work():
@@ -105,10 +105,10 @@ def test_a_run_that_the_fuzzers_stop_may_have_cut_short_is_owed_but_not_counted(
     ("size", "was_full", "refused"),
     [
         (100, False, ()),
-        (101, False, (Lane.REST,)),
-        (95, True, (Lane.REST,)),
+        (101, False, (Lane.NOVEL_64, Lane.REST)),
+        (95, True, (Lane.NOVEL_64, Lane.REST)),
         (89, True, ()),
-        (201, True, (Lane.RARE, Lane.REST)),
+        (201, True, (Lane.NOVEL_8, Lane.NOVEL_64, Lane.REST)),
     ],
 )
 def test_a_full_log_refuses_common_patterns_first_and_saved_inputs_never(size, was_full, refused):

@@ -9,7 +9,7 @@ from pathlib import Path
 TARGETS = Path(__file__).parent.parent / "targets"
 
 _COMMON = ("-g", "-O1", "-fno-omit-frame-pointer")
-_BY_SIDECAR_CC = ("light", "trace", "taint")
+_BY_SIDECAR_CC = ("fuzz", "light", "trace", "taint")
 _KINDS = {
     "plain": ("clang-19", ()),
     "afl": ("afl-clang-fast", ()),

@@ -41,9 +41,7 @@ class Bench:
     def peek(self, ring, max_rank=drain.EVERY_RANK):
         """None if there is no record to read."""
         self.seen.make_room()
-        if not ring.peek(
-            self.seen.table, self.seen.edge_hits(ring.binary_id), max_rank, self.buffer
-        ):
+        if not ring.peek(self.seen.table, self.seen.novelty(ring.binary_id), max_rank, self.buffer):
             return None
         return self.buffer.executions(bitmaps=True)
 

@@ -111,7 +111,7 @@ def test_a_question_gets_the_compilers_own_answer(shell, question):
 @pytest.mark.parametrize(
     ("env", "expected"),
     [
-        ({"SIDECAR_BUILD": "address"}, "one of plain, asan"),
+        ({"SIDECAR_BUILD": "address"}, "one of plain, fuzz, asan"),
         ({"SIDECAR_CC": "absent-cc"}, "absent-cc cannot be run"),
         ({"SIDECAR_CC": "sidecar-cc"}, "real compiler"),
     ],
@@ -130,3 +130,32 @@ def test_the_wrapper_imports_only_the_standard_library(shell):
         name.partition(".")[0] for name in shell.run(sys.executable, "-c", code).stdout.split()
     }
     assert imported - sys.stdlib_module_names == {"sidecar"}
+
+
+FUZZ = {"SIDECAR_BUILD": "fuzz", "AFL_QUIET": "1"}
+
+
+@pytest.mark.parametrize("cc", ["sidecar-cc", "sidecar-c++"])
+def test_a_fuzz_build_links_libraries_and_drops_the_projects_own_sanitizers(shell, cc):
+    (shell.folder / "add.c").write_text("int add(int a, int b) { return a + b; }\n")
+    (shell.folder / "t.c").write_text(
+        "int add(int, int);\nint main(int n, char **v) { return add(n, 2147483647) > 0; }\n"
+    )
+    own = (
+        "-Werror",
+        "-Wno-deprecated",
+        "-fsanitize=address,undefined",
+        "-fno-sanitize-recover=all",
+    )
+    shell.run(cc, *own, "-fPIC", "-shared", "add.c", "-o", "libadd.so", env=FUZZ)
+    shell.run(cc, *own, "-c", "t.c", env=FUZZ)
+    shell.run(cc, *own, "t.o", "./libadd.so", "-o", "t", env=FUZZ)
+    assert not shell.run("./t").stderr
+    assert b"__ubsan_handle_add_overflow_minimal" in (shell.folder / "libadd.so").read_bytes()
+    assert b"__AFL_SHM_ID" in (shell.folder / "t").read_bytes()
+    assert "SIDECAR_BUILD=fuzz" in shell.refuses("check", "-w", "./t", "t.c")
+
+
+def test_a_fuzz_build_needs_clang(shell, project):
+    done = shell.run("sidecar-cc", "quiet.c", env=FUZZ | {"SIDECAR_CC": "gcc"}, status=2)
+    assert "needs clang" in done.stderr and "afl-clang-fast" in done.stderr
