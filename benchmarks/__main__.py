@@ -14,8 +14,8 @@ from sidecar.bindings.cpu import usable_cores
 from sidecar.model.errors import SetupError
 
 NAMES = (
-    *("snapshots", "campaigns", "share", "libfuzzer", "misses", "tap", "reuse", "latency", "hangs"),
-    *("checks", "light", "directed", "fleet", "scale", "soak"),
+    *("snapshots", "campaigns", "share", "libfuzzer", "checks", "bugs", "misses", "tap", "reuse"),
+    *("latency", "hangs", "light", "directed", "fleet", "scale", "soak"),
 )
 
 

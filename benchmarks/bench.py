@@ -21,6 +21,15 @@ class Bench:
     def trials(self) -> range:
         return range(1, 6 if self.full else 2)
 
+    @property
+    def long_trials(self) -> range:
+        """For campaigns of `seconds`."""
+        return range(1, 4 if self.full else 2)
+
+    @property
+    def seconds(self) -> int:
+        return int(60 * self.length)
+
     def executions(self, usual: int) -> int:
         return int(usual * self.length) // (1 if self.full else 2)
 

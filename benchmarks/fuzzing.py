@@ -31,11 +31,9 @@ GO_ON_AFTER_UBSAN = {
     "UBSAN_OPTIONS": "halt_on_error=0:symbolize=0",
 }
 
-_LEAN_ASAN = "symbolize=0:detect_leaks=0:malloc_context_size=0:allocator_may_return_null=1"
 
-
-def builds_of(target: Program, use: str = "") -> list[object]:
-    return [word for kind in ("asan", "msan") for word in ("-w", target.build(kind + use))]
+def builds_of(target: Program, use: str = "", msan: str = "msan") -> list[object]:
+    return [word for kind in ("asan", msan) for word in ("-w", target.build(kind + use))]
 
 
 def on_core(index: int) -> list[str]:
@@ -94,14 +92,13 @@ def require_peer(bench: Bench) -> None:
 
 
 def run_libfuzzer(
-    binary: Path, seeds: Path, seed: int, runs: int, environment: Mapping[str, str] | None = None
+    binary: Path, words: Sequence[object], environment: Mapping[str, str] | None, core: int = 0
 ) -> int:
-    """On the first core. Returns how many it executed, which is fewer if it crashed."""
-    flags = (f"-runs={runs}", f"-seed={seed}", "-print_final_stats=1", "-max_total_time=10")
-    inputs = f"-seed_inputs={','.join(map(str, sorted(seeds.iterdir())))}"
+    """Returns how many inputs it executed, until it ended or crashed."""
+    flags = ("-print_final_stats=1", "-exact_artifact_path=/dev/null", "-verbosity=0")
     done = subprocess.run(
-        [*on_core(0), binary, *flags, inputs, "-exact_artifact_path=/dev/null", "-detect_leaks=0"],
-        env={**os.environ, "ASAN_OPTIONS": _LEAN_ASAN, **(environment or {})},
+        [*on_core(core), binary, *flags, *map(str, words)],
+        env={**os.environ, "UBSAN_OPTIONS": "symbolize=0", **(environment or {})},
         capture_output=True,
     )
     if not (executed := re.search(rb"number_of_executed_units: (\d+)", done.stderr)):

@@ -1,51 +1,61 @@
-"""libFuzzer side by side: plain, on the ASan+UBSan build, and tapped beside us.
+"""libFuzzer's rate on one core: plain, and tapped beside us.
 
-The method is that of `campaigns`. A crash ends a campaign early, and its rate is of what it ran.
+Each campaign lasts a minute. After a crash libFuzzer starts again from its corpus, with the next
+seed. The figures are those of `share`. With a second core free, nothing else runs.
 """
 
+import contextlib
+import itertools
 import time
-from collections import defaultdict
-from pathlib import Path
 
-from benchmarks import fuzzing
+from benchmarks import fuzzing, usage
 from benchmarks.bench import Bench
+from benchmarks.cores import side_by_side
 from benchmarks.daemon import Daemon
 from benchmarks.targets import Program, programs
+from benchmarks.trial import Outcome
+
+_PLAIN, _ONE, _FREE = "plain", "one core: us", "second core free: us"
 
 
-def _rate(
-    bench: Bench, target: Program, seed: int, kind: str, daemon: Daemon | None = None
-) -> tuple[float, float]:
-    """Until the fuzzer ends, and until the backlog is drained."""
-    binary, tap = target.build(kind), daemon.tap_variables() if daemon else None
-    runs = bench.executions(target.executions) // (1 if kind == "libfuzzer" else 4)
-    began = time.monotonic()
-    executed = fuzzing.run_libfuzzer(binary, target.seeds(), seed, runs, tap)
-    ended = time.monotonic()
-    if daemon:
-        daemon.settle()
-    return executed / (ended - began), executed / (time.monotonic() - began)
-
-
-def _shares(bench: Bench, target: Program, seed: int, folder: Path) -> dict[str, float]:
-    plain, _ = _rate(bench, target, seed, "libfuzzer")
-    rates = {"fuzzing the ASan+UBSan build": _rate(bench, target, seed, "asan-libfuzzer")[0]}
-    with Daemon(folder / "one", fuzzing.builds_of(target), fuzzing.on_core(0)) as daemon:
-        rates["one core: us, backlog drained"] = _rate(bench, target, seed, "libfuzzer", daemon)[1]
-    with Daemon(folder / "free", fuzzing.builds_of(target)) as daemon:
-        rates["second core free: us"] = _rate(bench, target, seed, "libfuzzer", daemon)[0]
-    return {"plain": plain} | {what: rate / plain for what, rate in rates.items()}
+def _campaign(bench: Bench, target: Program, core: int, seed: int, arm: str) -> Outcome:
+    with bench.scratch() as folder, contextlib.ExitStack() as stack:
+        (corpus := folder / "corpus").mkdir()
+        daemon, outcome = None, Outcome()
+        if arm != _PLAIN:
+            words = [*fuzzing.builds_of(target), "--corpus", corpus]
+            launcher = fuzzing.on_core(core) if arm == _ONE else ()
+            daemon = stack.enter_context(Daemon(folder / "out", words, launcher))
+            before = usage.cpu_with_all_below(daemon.pid)
+        began = time.monotonic()
+        for number in itertools.count(1000 * seed):
+            if (left := round(bench.seconds - outcome.seconds)) <= 0:
+                break
+            flags = (f"-seed={number}", f"-max_total_time={left}", corpus, target.seeds())
+            tap = daemon.tap_variables() if daemon else None
+            outcome.executions += fuzzing.run_libfuzzer(target.build("libfuzzer"), flags, tap, core)
+            outcome.seconds = time.monotonic() - began
+        if daemon:
+            outcome.cpu_while_fuzzing = usage.cpu_with_all_below(daemon.pid) - before
+            daemon.settle()
+            outcome.drain_seconds = time.monotonic() - began - outcome.seconds
+        return outcome
 
 
 def measure(bench: Bench) -> None:
-    for target in map(programs(bench.work).get, bench.targets or ("stb_image", "duktape")):
-        if not target or not target.harness:
-            continue
-        values = defaultdict(list)
-        for seed in bench.trials:
-            with bench.scratch() as folder:
-                for what, value in _shares(bench, target, seed, folder).items():
-                    values[what].append(value)
-        bench.report(f"{target.name}: plain, executions a second", values.pop("plain"), ",.0f")
-        for what, shares in values.items():
-            bench.report(f"{target.name}: {what}", shares, ".0%")
+    for name in bench.targets or ["stb_image"]:
+        target, seeds = programs(bench.work)[name], bench.long_trials
+        target.prepare("libfuzzer", "asan", "msan")
+        done = side_by_side(
+            lambda core, *key, target=target: _campaign(bench, target, core, *key),
+            itertools.product(seeds, (_PLAIN, _ONE)),
+        )
+        done |= {(seed, _FREE): _campaign(bench, target, 0, seed, _FREE) for seed in seeds}
+        plain = {seed: done[seed, _PLAIN].rate for seed in seeds}
+        bench.report(f"{name}: plain, executions a second", list(plain.values()), ",.0f")
+        for arm in (_ONE, _FREE):
+            bench.report(f"{name}: {arm}", [done[s, arm].rate / plain[s] for s in seeds], ".0%")
+            drained = [done[s, arm].drained_rate / plain[s] for s in seeds]
+            bench.report(f"{name}: {arm}, drained", drained, ".0%")
+        left = [1 - done[s, _ONE].cpu_while_fuzzing / done[s, _ONE].seconds for s in seeds]
+        bench.report(f"{name}: {_ONE}: core left to the fuzzer", left, ".0%")

@@ -1,127 +1,105 @@
-"""Faulty sites found, of all that the fuzzer executed, on stb_image.
+"""Faulty sites found on one core, of all that the fuzzer executed.
 
-One trial records every execution of a campaign and checks them all, which gives the truth. The same
-seed then runs again under -w and beside us. What -w saved is explained by our builds, which go on
-after a UBSan report, so one file may count for several sites. The other policies, and the orders in
-overload.py, are played on the recording.
+A campaign of a minute fuzzes the fuzz build beside us, and records every execution. All of those
+are then checked, which gives the truth. Our bugs are read when the fuzzer ends, and again when the
+backlog is done. The orders and shares in overload.py are played on the same recordings.
 """
 
-import random
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+import itertools
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from benchmarks import fuzzing, overload
+from xxhash import xxh3_64_intdigest
+
+from benchmarks import overload
 from benchmarks.bench import Bench
-from benchmarks.replaying import Replayer, first_of_each, record, replayer
-from benchmarks.targets import programs
-from benchmarks.trial import Trial
-from sidecar.cli.store import opened
-from sidecar.model.crash import Crash
-from sidecar.store.catalog import Catalog
+from benchmarks.cores import side_by_side
+from benchmarks.replaying import Site, replayer, sites_of
+from benchmarks.targets import Program, programs
+from benchmarks.trial import Outcome, Trial
+from sidecar.intake.recording import read_records
+from sidecar.model.job import Checked
 
-Site = tuple[str | None, int | None]  # a file and a line
-Records = Sequence[dict[str, Any]]
-
-
-def _sites_of(crashes: Iterable[Crash]) -> set[Site]:
-    return {(c.fault.signature.file, c.fault.signature.line) for c in crashes if not c.fault.flaky}
-
-
-class _Oracle:
-    """Both builds, each in a thread."""
-
-    def __init__(self, replayers: Sequence[Replayer]) -> None:
-        self._replayers = replayers
-
-    def sites(self, inputs: Iterable[bytes]) -> set[Site]:
-        distinct = list(dict.fromkeys(inputs))
-        with ThreadPoolExecutor() as pool:
-            results = pool.map(lambda each: each.check(distinct), self._replayers)
-            return _sites_of(crash for checked in results for crash in checked.crashes)
-
-    def each_alone(self, records: Records) -> list[overload.Owed]:
-        """UBSan reports a place once in a process, so only this tells which input shows what."""
-        with ThreadPoolExecutor() as pool:
-            results = pool.map(lambda r: [r.check([e["input"]]) for e in records], self._replayers)
-            by_input = list(zip(*results, strict=True))
-        return [
-            overload.Owed(
-                edges=overload.edges_of(each["bitmap"]),
-                length=len(each["input"]),
-                seconds=sum(one.cpu_seconds for one in checked),
-                sites=frozenset(_sites_of(crash for one in checked for crash in one.crashes)),
-            )
-            for each, checked in zip(records, by_input, strict=True)
-        ]
+_TARGETS = ("stb_truetype", "stb_vorbis", "stb_image")
+_AT_ONCE = 20_000
+# As reports name the kinds in toolchain.flavours.FUZZ_CHECKS.
+_CHECKED_KINDS = {
+    *("signed-integer-overflow", "invalid-shift-base", "invalid-shift-exponent"),
+    *("integer-divide-by-zero", "out-of-bounds-index", "float-cast-overflow"),
+    *("non-positive-vla-index", "invalid-builtin-use", "invalid-bool-load", "invalid-enum-load"),
+    *("invalid-null-argument", "invalid-null-return"),
+}
 
 
-def _up_to_rank(records: Records, highest: int) -> Records:
-    ranks: Counter[bytes] = Counter()
-    chosen = []
-    for each in first_of_each(records, "input"):
-        ranks[each["bitmap"]] += 1
-        if ranks[each["bitmap"]] <= highest:
-            chosen.append(each)
-    return chosen
+@dataclass
+class _Truth:
+    kinds: dict[Site, set[str]]
+    owed: list[overload.Owed]
 
 
-def _policies(records: Records, seed: int) -> dict[str, Records]:
-    first = _up_to_rank(records, 1)
-    return {
-        "rank 1": first,
-        "ranks 1 to 8": _up_to_rank(records, 8),
-        "new hit counts": first_of_each(records, "pattern"),
-        "rank 1 and 5% at random": [
-            *first,
-            *random.Random(seed).sample(records, len(records) // 20),
-        ],
-        "ranks 1 to 128": _up_to_rank(records, 128),
-    }
+def _truth(bench: Bench, target: Program, recording: Path, executions: int) -> _Truth:
+    truth, seen = _Truth({}, []), set()
 
+    def note(checked: Checked) -> Checked:
+        for fault in (crash.fault for crash in checked.crashes if not crash.fault.flaky):
+            site = fault.signature.file, fault.signature.line
+            truth.kinds.setdefault(site, set()).add(fault.report.kind)
+        return checked
 
-def _ours(out: Path) -> set[Site]:
-    with opened(out) as store:
-        return {(bug.file, bug.line) for bug in Catalog(*store).bugs()}
-
-
-def _live(trial: Trial, oracle: _Oracle, folder: Path) -> dict[str, set[Site]]:
-    trial.peer(folder / "peer")
-    trial.ours(folder / "one", confined=True)
-    trial.ours(folder / "free")
-    return {
-        "-w": oracle.sites(map(Path.read_bytes, folder.glob("peer/*/crashes/id:*"))),
-        "us, one core": _ours(folder / "one"),
-        "us, second core free": _ours(folder / "free"),
-    }
+    records = enumerate(read_records(recording))
+    with replayer(bench, target, "asan") as asan, replayer(bench, target, "msan") as msan:
+        while some := list(itertools.islice(records, _AT_ONCE)):
+            others = []
+            for number, record in some:
+                data = record["input"]
+                if record["rank"] == 1:
+                    # UBSan reports a place once in a child, so only this tells what shows what.
+                    alone = [note(each.check([data])) for each in (asan, msan)]
+                    sites = frozenset(sites_of(alone[0]) | sites_of(alone[1]))
+                    truth.owed.append(overload.Owed(record["bitmap"], number / executions, sites))
+                elif xxh3_64_intdigest(data) not in seen:
+                    others.append(data)
+                seen.add(xxh3_64_intdigest(data))
+            note(asan.check(others))
+            note(msan.check(others))
+    recording.unlink()
+    return truth
 
 
 def measure(bench: Bench) -> None:
-    fuzzing.require_peer(bench)
-    target = programs(bench.work)["stb_image"]
-    found, checked, truths, owed = defaultdict(list), defaultdict(list), [], []
-    with ExitStack() as stack:
-        oracle = _Oracle(
-            [stack.enter_context(replayer(bench, target, k)) for k in ("asan", "msan")]
-        )
-        for seed in bench.trials:
-            records = record(bench, target, seed, bench.executions(target.executions))
-            truth = oracle.sites(each["input"] for each in records)
-            truths.append(len(truth))
-            with bench.scratch() as folder:
-                for who, sites in _live(Trial(bench, target, seed), oracle, folder).items():
-                    found[who].append(len(sites & truth))
-                    checked[f"{who}: sites outside the recording"].append(len(sites - truth))
-            for name, chosen in _policies(records, seed).items():
-                found[name].append(len(oracle.sites(each["input"] for each in chosen) & truth))
-                checked[f"{name}: % of executions checked"].append(100 * len(chosen) / len(records))
-            owed.append(oracle.each_alone(_up_to_rank(records, 1)))
-    bench.series("sites in all, by trial", truths, "d")
-    for who, counts in found.items():
-        bench.series(f"{who} ({sum(counts) / sum(truths):.0%})", counts, "d")
-    for what, values in checked.items():
-        bench.report(what, values, ".1f")
-    overload.compare(bench, owed)
+    targets, names, seeds = programs(bench.work), bench.targets or _TARGETS, bench.long_trials
+    for name in names:
+        targets[name].prepare("fuzz", "asan", "msan", "origins")
+    with bench.scratch() as folder:
+
+        def run(core: int, name: str, seed: int) -> Outcome:
+            out = folder / f"{name}-{seed}"
+            trial = Trial(bench, targets[name], seed, ("-V", bench.seconds), core)
+            flags = ("--record", f"{out}.all")
+            return trial.ours(out, *flags, confined=True, kind="fuzz", msan="origins")
+
+        def check_all(_: int, name: str, seed: int) -> _Truth:
+            recording = folder / f"{name}-{seed}.all"
+            return _truth(bench, targets[name], recording, live[name, seed].executions)
+
+        live = side_by_side(run, itertools.product(names, seeds))
+        truths = side_by_side(check_all, live)
+
+    for name in names:
+        pairs = [(truths[name, seed].kinds, live[name, seed]) for seed in seeds]
+        bench.series(f"{name}: executions", [ran.executions for _, ran in pairs], "d")
+        bench.series(f"{name}: faulty sites", [len(kinds) for kinds, _ in pairs], "d")
+        early = [len(kinds.keys() & ran.sites_while_fuzzing) for kinds, ran in pairs]
+        bench.series("  found when the fuzzer ends", early, "d")
+        bench.series("  found when drained", [len(k.keys() & ran.sites) for k, ran in pairs], "d")
+        checked = [({s for s in k if k[s] & _CHECKED_KINDS}, ran.sites) for k, ran in pairs]
+        bench.series("  of the fuzz build's kinds", [len(sites) for sites, _ in checked], "d")
+        bench.series("  found of those", [len(sites & found) for sites, found in checked], "d")
+        for kinds, ran in pairs:
+            for file, line in kinds.keys() - ran.sites:
+                print(f"    missed: {file}:{line}", *kinds[file, line])
+    campaigns = [
+        overload.Campaign(truths[key].owed, ran.batch_cpu_each, ran.seconds - ran.cpu_while_fuzzing)
+        for key, ran in live.items()
+    ]
+    overload.compare(bench, campaigns)

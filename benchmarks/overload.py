@@ -1,8 +1,7 @@
-"""Plays orders for owed work against a recording, with less CPU than the work needs.
+"""Plays orders and shares for owed work against recordings, with less CPU than the work needs.
 
-Patterns arrive in their recorded order, in 100 rounds. Each round grants the same CPU time, which
-goes to the waiting patterns that come first in the order. A check costs what it took in a child of
-its own, since overload is the lot of programs that fork for each input.
+Patterns arrive as they were recorded, in 100 rounds. Each round grants the same CPU time, which
+goes to the waiting patterns that come first in the order. Every check of a campaign costs the mean.
 """
 
 from collections import Counter
@@ -11,85 +10,124 @@ from dataclasses import dataclass
 
 from benchmarks.bench import Bench
 from sidecar.schedule.scheduler import OLDEST_EVERY
-from sidecar.schedule.selection import RARE_EDGE
 
-_OURS = "lanes, mostly newest first (ours)"
+_OURS = "local novelty (ours)"
 _ROUNDS = 100
 _BUDGETS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75)
+_SHARES = (0, 0.01, 0.03, 0.1, 0.3, 1)
+_LANES = ("a new 8-edge stretch", "a new 64-edge stretch", "the rest")
 
 
 @dataclass(frozen=True)
 class Owed:
-    edges: frozenset[int]
-    length: int
-    seconds: float
+    bitmap: bytes
+    when: float  # from 0 to 1, by executions
     sites: frozenset[object]
+
+
+@dataclass(frozen=True)
+class Campaign:
+    owed: Sequence[Owed]
+    cpu_each: float  # to check one input on every build
+    fuzzer_seconds: float
 
 
 @dataclass(frozen=True)
 class _Waiting:
     owed: Owed
-    arrival: int
+    lane: int  # in _LANES
     rarity: int  # how many earlier patterns hit its rarest edge
 
 
-def edges_of(bitmap: bytes) -> frozenset[int]:
-    bits = int.from_bytes(bitmap, "little")
-    return frozenset(edge for edge in range(bits.bit_length()) if bits >> edge & 1)
-
-
-def _lane(each: _Waiting) -> int:
-    """A fuzzer saves what has a new edge."""
-    return (each.rarity > 0) + (each.rarity >= RARE_EDGE)
-
-
-# Each gives a key, lowest first. `near` holds the edges that only failing checks have hit so far.
-_ORDERS: dict[str, Callable[[_Waiting, set[int]], object]] = {
-    "oldest first": lambda each, near: each.arrival,
-    "newest first": lambda each, near: -each.arrival,
-    "shortest input": lambda each, near: each.owed.length,
-    "most edges": lambda each, near: -len(each.owed.edges),
-    "near past bugs": lambda each, near: (near.isdisjoint(each.owed.edges), each.arrival),
-    "rarest edge": lambda each, near: (each.rarity, each.arrival),
-    "lanes, oldest first": lambda each, near: (_lane(each), each.arrival),
-    _OURS: lambda each, near: (_lane(each), -each.arrival),
+# Each gives a key, lowest first.
+_ORDERS: dict[str, Callable[[_Waiting], object]] = {
+    "oldest first": lambda each: each.owed.when,
+    "newest first": lambda each: -each.owed.when,
+    "rarest edge": lambda each: (each.rarity, -each.owed.when),
+    _OURS: lambda each: (each.lane, -each.owed.when),
 }
 
 
 def _arrivals(stream: Sequence[Owed]) -> list[_Waiting]:
-    hits: Counter[int] = Counter()
+    hits: Counter[tuple[int, int]] = Counter()
+    seen: set[tuple[int, bytes]] = set()
     waiting = []
-    for arrival, owed in enumerate(stream):
-        waiting.append(_Waiting(owed, arrival, min((hits[e] for e in owed.edges), default=255)))
-        hits.update(owed.edges)
+    for owed in stream:
+        bitmap, lane = owed.bitmap, 2
+        for width, novel in ((8, 1), (1, 0)):
+            parts = ((at, bitmap[at : at + width]) for at in range(0, len(bitmap), width))
+            if new := {part for part in parts if any(part[1])} - seen:
+                seen |= new
+                lane = novel
+        edges = [
+            (at, b) for at, byte in enumerate(bitmap) if byte for b in range(8) if byte >> b & 1
+        ]
+        waiting.append(_Waiting(owed, lane, min((hits[edge] for edge in edges), default=0)))
+        hits.update(edges)
     return waiting
 
 
-def _play(arrivals: list[_Waiting], name: str, budget: float) -> int:
-    grant = budget * sum(each.owed.seconds for each in arrivals) / _ROUNDS
+def _play(arrivals: Sequence[_Waiting], name: str, checks: float) -> set[object]:
+    """Returns the sites that so many checks find."""
+    rounds: list[list[_Waiting]] = [[] for _ in range(_ROUNDS)]
+    for each in arrivals:
+        rounds[min(int(each.owed.when / arrivals[-1].owed.when * _ROUNDS), _ROUNDS - 1)].append(
+            each
+        )
     waiting: list[_Waiting] = []
-    failing, clean, sites, credit = set(), set(), set(), 0.0
-    for turn in range(_ROUNDS):
-        waiting += arrivals[turn * len(arrivals) // _ROUNDS : (turn + 1) * len(arrivals) // _ROUNDS]
-        near, credit = failing - clean, credit + grant
-        in_order = name == _OURS and turn % OLDEST_EVERY == 0
-        order = _ORDERS["lanes, oldest first" if in_order else name]
-        waiting.sort(key=lambda each, near=near, order=order: order(each, near), reverse=True)
+    sites: set[object] = set()
+    credit = 0.0
+    for turn, arrived in enumerate(rounds):
+        waiting += arrived
+        if name == _OURS and turn % OLDEST_EVERY == 0:
+            waiting.sort(key=lambda each: (each.lane, each.owed.when), reverse=True)
+        else:
+            waiting.sort(key=_ORDERS[name], reverse=True)
+        credit += checks / _ROUNDS
         while waiting and credit > 0:
-            owed = waiting.pop().owed
-            credit -= owed.seconds
-            sites |= owed.sites
-            (failing if owed.sites else clean).update(owed.edges)
+            credit -= 1
+            sites |= waiting.pop().owed.sites
+    return sites
+
+
+def _with_share(campaign: Campaign, arrivals: Sequence[_Waiting], share: float) -> int:
+    """Counts the sites found in the fuzzer's CPU time, if checks have to come out of it too."""
+    left, sites, done, credit, before = campaign.fuzzer_seconds, set(), 0, 0.0, 0.0
+    waiting: tuple[list[Owed], ...] = ([], [], [])
+    for each in arrivals:
+        fuzzing = (each.owed.when - before) * campaign.fuzzer_seconds
+        if fuzzing + done * campaign.cpu_each >= left:
+            break
+        left, done, before = left - fuzzing - done * campaign.cpu_each, 0, each.owed.when
+        waiting[each.lane].append(each.owed)
+        credit += share * fuzzing / campaign.cpu_each
+        for lane, inputs in enumerate(waiting):
+            while inputs and (lane == 0 or credit > 0):
+                sites |= inputs.pop().sites
+                done, credit = done + 1, credit - (lane > 0)
     return len(sites)
 
 
-def compare(bench: Bench, streams: Sequence[Sequence[Owed]]) -> None:
-    """Reports and plots the share of rank 1's sites, over all the streams together."""
-    total = sum(len({site for owed in stream for site in owed.sites}) for stream in streams)
-    arrivals = list(map(_arrivals, streams))
+def compare(bench: Bench, campaigns: Sequence[Campaign]) -> None:
+    """Reports on the sites that the owed patterns show, over all the campaigns together."""
+    pairs = [(each, _arrivals(each.owed)) for each in campaigns]
+    found: set[tuple[int, object]] = set()
+    for lane, name in enumerate(_LANES):
+        chosen = [(n, w) for n, (_, every) in enumerate(pairs) for w in every if w.lane == lane]
+        new = {(n, site) for n, each in chosen for site in each.owed.sites} - found
+        found |= new
+        seconds = sum(campaigns[n].cpu_each for n, _ in chosen)
+        bench.series(f"{name}: patterns, s, further sites", (len(chosen), seconds, len(new)), ".0f")
+    bench.series("share of the CPU for the other two", _SHARES, ".0%")
+    counts = [sum(_with_share(*pair, share) for pair in pairs) for share in _SHARES]
+    bench.series("sites found at equal CPU", counts, "d")
+
     bench.series("overload: share of the CPU that is needed", _BUDGETS, ".0%")
     curves = {
-        name: [sum(_play(each, name, budget) for each in arrivals) / total for budget in _BUDGETS]
+        name: [
+            sum(len(_play(each, name, budget * len(each))) for _, each in pairs) / len(found)
+            for budget in _BUDGETS
+        ]
         for name in _ORDERS
     }
     for name, shares in curves.items():

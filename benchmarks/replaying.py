@@ -19,6 +19,13 @@ from sidecar.model.target import Target
 from sidecar.model.work import MAX_BATCH_INPUTS, Input
 from sidecar.plugins import engine_for
 
+Site = tuple[str | None, int | None]  # a file and a line
+
+
+def sites_of(checked: Checked) -> set[Site]:
+    faults = (crash.fault for crash in checked.crashes if not crash.fault.flaky)
+    return {(fault.signature.file, fault.signature.line) for fault in faults}
+
 
 def record(bench: Bench, target: Program, seed: int, executions: int) -> list[dict[str, Any]]:
     """A record's `pattern` is of its hit counts, and its `bitmap` of its edges."""

@@ -1,40 +1,64 @@
-"""The share of one core that is left to the fuzzer, under -w and beside us, once bugs are known.
+"""A harness's rate on one core, under -w and beside us, as a share of plain afl-fuzz's.
 
-In `campaigns` the first seconds weigh heavily, when nearly every bug is new and gets its report.
-Here a campaign lasts 45 seconds (quick: 15). The share is taken within one run, as the time that
-checks did not use, so the fuzzer's luck with slow inputs drops out. It counts our daemon and the
-backlog's draining. It leaves out the tap, and likewise the hashing that -w does inside afl-fuzz.
+Each campaign lasts a minute. Those of one trial have the same seed, but a fuzzer's luck with slow
+inputs still moves its rate. So the share of the core that checks leave to the fuzzer is given too,
+which is taken within one run. It counts our daemon, and leaves out the tap and likewise the hashing
+that -w does inside afl-fuzz. "Drained" adds the time that our backlog takes afterwards.
 """
 
-from collections import defaultdict
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
+from pathlib import Path
 
 from benchmarks import fuzzing
 from benchmarks.bench import Bench
+from benchmarks.cores import side_by_side
 from benchmarks.targets import programs
-from benchmarks.trial import Trial
+from benchmarks.trial import Outcome, Trial
+
+_ARMS: dict[str, Callable[[Trial, Path], Outcome]] = {
+    "us": lambda trial, out: trial.ours(out, confined=True),
+    "-w": lambda trial, out: trial.peer(out),
+    "plain": lambda trial, out: trial.alone(out),
+    "us, with origins": lambda trial, out: trial.ours(out, confined=True, msan="origins"),
+    "-w, with origins": lambda trial, out: trial.peer(out, msan="origins"),
+    "the fuzz build alone": lambda trial, out: trial.alone(out, kind="fuzz"),
+}
+_KINDS = ("afl", "asan", "msan", "asan-peer", "msan-peer", "fuzz", "origins", "origins-peer")
 
 
 def measure(bench: Bench) -> None:
     fuzzing.require_peer(bench)
-    length = ("-V", int((45 if bench.full else 15) * bench.length))
-    for name in bench.targets or ["stb_image"]:
-        values = defaultdict(list)
-        for seed in bench.trials:
-            trials = [
-                Trial(bench, programs(bench.work)[name], seed, length, core) for core in (0, 1)
-            ]
-            with bench.scratch() as folder, ThreadPoolExecutor() as pool:
-                running = pool.submit(trials[seed % 2].peer, folder / "peer")
-                ours, peer = (
-                    trials[1 - seed % 2].ours(folder / "one", confined=True),
-                    running.result(),
+    targets = programs(bench.work)
+    arms = {name: list(_ARMS) for name in bench.targets or ["stb_image"]}
+    if not bench.targets:
+        arms["duktape"] = list(_ARMS)[:3]
+    for name in arms:
+        targets[name].prepare(*_KINDS[: 5 if len(arms[name]) == 3 else None])
+
+    def run(core: int, name: str, seed: int, arm: str) -> Outcome:
+        with bench.scratch() as folder:
+            trial = Trial(bench, targets[name], seed, ("-V", bench.seconds), core)
+            return _ARMS[arm](trial, folder / "out")
+
+    seeds = bench.long_trials
+    done = side_by_side(run, ((n, seed, arm) for n in arms for seed in seeds for arm in arms[n]))
+    for name in arms:
+        plain = [done[name, seed, "plain"].rate for seed in seeds]
+        bench.report(f"{name}: plain afl-fuzz, executions a second", plain, ",.0f")
+        for arm in (each for each in arms[name] if each != "plain"):
+            pairs = [(done[name, seed, arm], rate) for seed, rate in zip(seeds, plain, strict=True)]
+            what, runs = f"{name}: {arm}", [run for run, _ in pairs]
+            bench.report(what, [run.rate / rate for run, rate in pairs], ".0%")
+            if runs[0].checks:
+                left = [1 - run.cpu_while_fuzzing / run.seconds for run in runs]
+                bench.report(f"{what}: core left to the fuzzer", left, ".0%")
+                bench.report(
+                    f"{what}: µs for each check", [r.check_each * 1e6 for r in runs], ",.0f"
                 )
-            for who, each in (("-w", peer), ("us", ours)):
-                left = 1 - each.check_cpu / (each.seconds + each.drain_seconds)
-                values[f"% left to the fuzzer: {who}"].append(100 * left)
-                values[f"µs for each check: {who}"].append(each.check_cpu / each.checks * 1e6)
-            ratio = ours.check_cpu / ours.checks / (peer.check_cpu / peer.checks)
-            values["CPU for each check, ours in % of -w's"].append(100 * ratio)
-        for what, each in values.items():
-            bench.report(f"{name}: {what}", each, ",.0f")
+            if runs[0].patterns:
+                drained = [run.drained_rate / rate for run, rate in pairs]
+                bench.report(f"{what}: drained", drained, ".0%")
+                owed = [run.backlog / run.patterns for run in runs]
+                bench.report(f"{what}: patterns still owed at the end", owed, ".0%")
+                sample = [run.spare_cpu / run.seconds for run in runs]
+                bench.report(f"{what}: the sample's share of the core", sample, ".1%")

@@ -24,7 +24,9 @@ def _afl(bench: Bench, target: Program, out: Path, seed: int, tap: Mapping[str, 
 
 
 def _libfuzzer(target: Program, runs: int, _: Path, seed: int, tap: Mapping[str, str]) -> None:
-    fuzzing.run_libfuzzer(target.build("libfuzzer"), target.seeds(), seed, runs, tap)
+    seeds = f"-seed_inputs={','.join(map(str, sorted(target.seeds().iterdir())))}"
+    flags = (f"-runs={runs}", f"-seed={seed}", "-max_total_time=10", seeds)
+    fuzzing.run_libfuzzer(target.build("libfuzzer"), flags, tap)
 
 
 def _inside(bench: Bench, what: str, target: Program, fuzz: Fuzz) -> None:

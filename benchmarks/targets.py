@@ -1,12 +1,11 @@
 """The programs that are measured, built from Debian's packages and kept between runs.
 
     afl, libfuzzer              plain, for that fuzzer
-    fuzz, fuzz-libfuzzer        the same with SIDECAR_BUILD=fuzz
+    fuzz                        for afl-fuzz, with SIDECAR_BUILD=fuzz
     asan, msan                  ASan+UBSan and MSan, as we take them
     origins                     MSan with origins, which stands wherever msan does
     asan-peer, msan-peer        the same code with AFL++'s forkserver, for `afl-fuzz -w`
     asan-fuzzed, msan-fuzzed    with coverage too, to be fuzzed themselves
-    asan-libfuzzer              likewise for libFuzzer
     asan-bare, msan-bare        with bare_loop.c as their `main`
     plain, light, trace, taint  as sidecar-cc makes them
     cmplog                      for afl-fuzz -c
@@ -59,12 +58,28 @@ def compile_once(output: Path, command: Sequence[object], **variables: str) -> P
 def _seed_folder(folder: Path, contents: Iterable[bytes]) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     for number, content in enumerate(contents):
-        (folder / str(number)).write_bytes(content)
+        file = folder / str(number)
+        if not file.exists() or file.read_bytes() != content:  # another trial may be reading it
+            file.write_bytes(content)
     return folder
 
 
+class _Built:
+    def seeds(self) -> Path:
+        raise NotImplementedError
+
+    def build(self, kind: str) -> Path:
+        raise NotImplementedError
+
+    def prepare(self, *kinds: str) -> None:
+        """Makes the seeds and these builds, before trials that run side by side need them."""
+        self.seeds()
+        for kind in kinds:
+            self.build(kind)
+
+
 @dataclass(frozen=True)
-class Library:
+class Library(_Built):
     """Behind a harness, or with `harness` off behind a plain `main`."""
 
     work: Path
@@ -101,7 +116,7 @@ class Library:
                 "afl-clang-fast",
                 {"AFL_LLVM_CMPLOG": "1"} if kind != "afl" else {},
             )
-        elif sanitizer == "fuzz":
+        elif kind == "fuzz":
             compiler, variables = "sidecar-cc", {"SIDECAR_BUILD": "fuzz"}
         elif kind in ("libfuzzer", "plain", "light", "trace", "taint"):
             compiler = "sidecar-cc"
@@ -203,7 +218,7 @@ _SEED_BYTES, _SEEDS = 4096, 8
 
 
 @dataclass(frozen=True)
-class Tool:
+class Tool(_Built):
     """A program of a package, with a plain `main`."""
 
     work: Path

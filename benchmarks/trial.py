@@ -8,12 +8,13 @@ import contextlib
 import time
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from benchmarks import fuzzing, usage
 from benchmarks.bench import Bench
 from benchmarks.daemon import Daemon
+from benchmarks.replaying import Site
 from benchmarks.targets import Program
 from sidecar.launch.instances import Instance
 from sidecar.launch.snapshots import snapshot_variables, use_of
@@ -24,11 +25,18 @@ _FUZZED_SECONDS = 2
 
 @dataclass
 class Outcome:
+    began: float = 0  # the time of day
     seconds: float = 0
     executions: int = 0  # of each fuzzer
     drain_seconds: float = 0
     checks: int = 0  # owed, on all builds together
     check_cpu: float = 0  # all that checking took, the daemon included
+    cpu_while_fuzzing: float = 0  # the part of that before the fuzzer ended
+    startup_cpu: float = 0  # of the daemon, before the fuzzer began
+    batch_cpu_each: float = 0  # for one input, in all builds together and without the daemon
+    backlog: int = 0  # when the fuzzer ended
+    sites_while_fuzzing: set[Site] = field(default_factory=set)  # of the bugs that were listed
+    sites: set[Site] = field(default_factory=set)
     daemon_cpu: float = 0
     spare_cpu: float = 0
     patterns: int = 0
@@ -77,7 +85,7 @@ class Trial:
         ]  # fmt: skip
         campaign, folder = Campaign.at(out), out.with_suffix(".cwd")  # for files that they write
         folder.mkdir()
-        began, ends, seen = time.monotonic(), {}, {}
+        began, ends, seen = time.time(), {}, {}
         with contextlib.ExitStack() as stack:
             variables = tap or (fuzzing.GO_ON_AFTER_UBSAN if self.target.always_undefined else {})
             variables = variables | (snapshot_variables(campaign, {}) if snapshot else {})
@@ -85,10 +93,10 @@ class Trial:
                 stack.enter_context(fuzzing.started(each, variables, folder)) for each in commands
             ]
             while len(ends) < fuzzers:
-                time.sleep(0.02)
+                time.sleep(max((time.time() - began) / 300, 0.02))
                 for fuzzer in running:
                     if fuzzer.poll() is not None:
-                        ends.setdefault(fuzzer.pid, time.monotonic() - began)
+                        ends.setdefault(fuzzer.pid, time.time() - began)
                     elif "-w" in options:
                         seen[fuzzer.pid] = seen.get(fuzzer.pid, Counter()) | usage.cpu_by_program(
                             fuzzer.pid
@@ -97,23 +105,30 @@ class Trial:
         executions = sum(int(fuzzing.fuzzer_stats(each)["execs_done"]) for each in instances)
         plain = str(self.target.build(kind).resolve())
         use = use_of(campaign, first := Instance.read(instances[0]))
+        check_cpu = sum(s for by in seen.values() for path, s in by.items() if path != plain)
         return Outcome(
+            began=began,
             stability=first.number("stability") or 0,
             fallbacks=use.fallback_share if use else 1,
             seconds=sum(ends.values()) / fuzzers,
             executions=executions // fuzzers,
             checks=sum(map(_peer_checks, instances)),
-            check_cpu=sum(s for by in seen.values() for path, s in by.items() if path != plain),
+            check_cpu=check_cpu,
+            cpu_while_fuzzing=check_cpu,
         )
 
-    def alone(self, out: Path, fuzzers: int = 1, *, snapshot: bool = False) -> Outcome:
-        return self._fuzz(out, fuzzers=fuzzers, snapshot=snapshot)
+    def alone(
+        self, out: Path, fuzzers: int = 1, *, snapshot: bool = False, kind: str = "afl"
+    ) -> Outcome:
+        return self._fuzz(out, fuzzers=fuzzers, snapshot=snapshot, kind=kind)
 
     def fuzzed(self, out: Path, sanitizer: str) -> Outcome:
         return self._fuzz(out, "-V", _FUZZED_SECONDS, kind=f"{sanitizer}-fuzzed")
 
-    def peer(self, out: Path, fuzzers: int = 1, *, snapshot: bool = False) -> Outcome:
-        builds = fuzzing.builds_of(self.target, "-peer")
+    def peer(
+        self, out: Path, fuzzers: int = 1, *, snapshot: bool = False, msan: str = "msan"
+    ) -> Outcome:
+        builds = fuzzing.builds_of(self.target, "-peer", msan)
         return self._fuzz(out, *builds, fuzzers=fuzzers, snapshot=snapshot)
 
     def ours(
@@ -123,25 +138,36 @@ class Trial:
         fuzzers: int = 1,
         confined: bool = False,
         snapshot: bool = False,
+        kind: str = "afl",
+        msan: str = "msan",
+        drain: bool = True,
     ) -> Outcome:
-        words = [*fuzzing.builds_of(self.target), *flags, "--", *self.target.args]
+        words = [*fuzzing.builds_of(self.target, msan=msan), *flags, "--", *self.target.args]
         with Daemon(out, words, fuzzing.on_core(self._core) if confined else ()) as daemon:
             own, below = usage.cpu_seconds(daemon.pid), usage.cpu_below(daemon.pid)
-            outcome = self._fuzz(
-                out, fuzzers=fuzzers, tap=daemon.tap_variables(), snapshot=snapshot
-            )
-            ended = time.monotonic()
-            daemon.settle()
+            tap = daemon.tap_variables("record" if "--record" in flags else None)
+            outcome = self._fuzz(out, fuzzers=fuzzers, tap=tap, snapshot=snapshot, kind=kind)
+            ended, outcome.startup_cpu = time.monotonic(), own + below
+            outcome.cpu_while_fuzzing = usage.cpu_with_all_below(daemon.pid) - own - below
+            outcome.backlog = daemon.status()["backlog"]
+            outcome.sites_while_fuzzing = _sites(daemon)
+            if drain:
+                daemon.settle()
             outcome.drain_seconds = time.monotonic() - ended
             outcome.daemon_cpu = usage.cpu_seconds(daemon.pid) - own
             outcome.check_cpu = outcome.daemon_cpu + usage.cpu_below(daemon.pid) - below
-            status = daemon.status()
+            status, outcome.sites = daemon.status(), _sites(daemon)
         builds = status["builds"]
         outcome.checks = sum(build["checks"] - build["spare_checks"] for build in builds)
+        outcome.batch_cpu_each = sum(b["cpu_seconds"] / max(b["checks"], 1) for b in builds)
         outcome.spare_cpu = sum(build["spare_cpu_seconds"] for build in builds)
         outcome.check_fallbacks = max(build["fallback_share"] for build in builds)
         outcome.patterns = status["patterns"]
         return outcome
+
+
+def _sites(daemon: Daemon) -> set[Site]:
+    return {(bug.file, bug.line) for bug in daemon.bugs()}
 
 
 def _peer_checks(instance: Path) -> int:

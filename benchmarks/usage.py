@@ -50,3 +50,7 @@ def cpu_by_program(pid: int) -> Counter[str]:
 def cpu_below(pid: int) -> float:
     """Of all its descendants, living or reaped."""
     return cpu_by_program(pid).total() + cpu_seconds(pid, reaped=True) - cpu_seconds(pid)
+
+
+def cpu_with_all_below(pid: int) -> float:
+    return cpu_seconds(pid) + cpu_below(pid)

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import itertools
+import math
 import re
 import threading
 import time
@@ -36,6 +37,7 @@ STALLS_KEPT = 10  # of each kind
 NO_LEAK_CHECK = "LeakSanitizer has encountered a fatal error"
 _RUNTIME_OUT_OF_MEMORY = re.compile(r"(?m)^==\d+==.*ERROR: \w+Sanitizer failed to (allocate|mmap)")
 _REPLAYS = 3
+_CONFIRMING_SECONDS = 15  # new faults come in bursts, so their servers are kept this long
 _MAX_HISTORY_BYTES = 16 << 20
 _MAX_REMEMBERED = 1 << 14
 
@@ -64,9 +66,13 @@ class _Case:
         return executor.run_alone(data, leaks=self.leaks, detailed=detailed, hangs=self.hangs)
 
     def run_on(self, other: Engine, *, leaks: bool) -> Failure | None:
-        # Not in the idle class, where a server may miss its start-up time.
-        workspace = replace(self.executors.workspace, background=False)
-        with contextlib.closing(other.open(workspace)) as executor:
+        with contextlib.ExitStack() as stack:
+            workspace = self.executors.workspace
+            if workspace.background:  # in the idle class, a server may miss its start-up time
+                executor = other.open(replace(workspace, background=False))
+                stack.callback(executor.close)
+            else:
+                executor = self.executors.of(other)
             return executor.run_alone(
                 self.input.data, leaks=leaks, detailed=False, hangs=self.hangs
             )
@@ -115,6 +121,7 @@ class Checker:
         self._stalls: Counter[str] = Counter()
         self._limit = ShortLimit(settings.timeout)
         self._misses_leaks = False
+        self._confirmed_at = -math.inf
 
     def close(self) -> None:
         self.symbols.close()
@@ -122,6 +129,13 @@ class Checker:
     @property
     def recipe(self) -> Recipe:
         return self.engine.recipe
+
+    @property
+    def engines_in_use(self) -> list[Engine]:
+        """Those whose executors are worth keeping."""
+        if time.monotonic() - self._confirmed_at > _CONFIRMING_SECONDS:
+            return [self.engine]
+        return [self.engine, self._through_main, *filter(None, [self._plain])]
 
     @property
     def is_current(self) -> bool:
@@ -330,7 +344,7 @@ class Checker:
             history = _history(case.before) if repeats < _REPLAYS else ()
             fault = self._explain(replace(crash, after=None), case.input)
             faults[crash.key] = replace(fault, replays=_REPLAYS, repeats=repeats, history=history)
-        plain_crashes = self._plain_crashes(case)
+        plain_crashes, self._confirmed_at = self._plain_crashes(case), time.monotonic()
         faults = {key: replace(each, plain_crashes=plain_crashes) for key, each in faults.items()}
 
         with self._lock:

@@ -149,7 +149,9 @@ class CheckLoop:
                 began, result = time.monotonic(), Result(job, checkers[job.build].identity)
                 cpu_before = time.thread_time()
                 try:
-                    executors.close(but=[checker.engine for checker in checkers.values()])
+                    executors.close(
+                        but=[e for each in checkers.values() for e in each.engines_in_use]
+                    )
                     _run(result, checkers, executors)
                     found = (crash.fault for _, each in result.findings for crash in each.crashes)
                     self._on_faults((*found, *result.replayed.faults))

@@ -134,7 +134,8 @@ def _sample(status: Json) -> str | None:
         checks = counted(status["sample_checks"], "execution")
         return f"random sample: no crash in {checks}" if status["sample_checks"] else None
     missed = f"{status['sample_missed']:.1%} from bugs that no new pattern showed"
-    return f"random sample: {crashes}, {missed}" + " so far" * bool(status["backlog_advice"])
+    bound = "at most " * bool(status["backlog"] and status["sample_missed"])  # one may yet show
+    return f"random sample: {crashes}, {bound}{missed}"
 
 
 def _engines(status: Json) -> list[Text]:

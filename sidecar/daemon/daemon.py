@@ -141,9 +141,9 @@ class Daemon:
         self.work.start_jobs(hurry=hurry)
         if self.notifications.hook.is_busy:
             self.notifications.hook.step()
-        if pressure > 1 / 16:
+        if pressure > 1 / 8:
             return 0 if pressure == 1 else 0.01
-        if pressure > 1 / 128 or hurry or self.work.scheduler.settings.wants_every_execution:
+        if pressure > 1 / 32 or hurry or self.work.scheduler.settings.wants_every_execution:
             return 0.05
         return 0.25 if pressure or not self.work.is_idle else 0.5
 

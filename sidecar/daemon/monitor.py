@@ -90,6 +90,7 @@ class Monitor:
             "clears_in": now.backlog and (round(now.backlog / clearing) if clearing > 0 else None),
             "cores_needed": round(cpu_each * max(now.patterns - then.patterns, 0) / span, 2),
             "limited_by": self._intake.scheduler.limited_by,
+            "jobs": self._intake.scheduler.most_jobs,
             "warnings": warnings,
         }
         if live != self._published:

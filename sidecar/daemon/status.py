@@ -80,10 +80,7 @@ def _status(database: Database, campaign: Campaign) -> Json:
     backlog = max((record.backlog(held) for record in working), default=0)
     urgent = max((record.urgent_backlog(held) for record in working), default=0)
     owed_cpu = sum(record.backlog(held) * record.cpu_each for record in working)
-    pace = None
-    if pid is not None:
-        limit = live.get("limited_by", "cores")
-        pace = lag.Pace(live.get("clears_in"), live.get("cores_needed", 0), limit)
+    pace = lag.Pace(**{key: live[key] for key in lag.Pace._fields if key in live})
     status: Json = {
         "running": pid is not None,
         "pid": pid or None,
@@ -94,7 +91,7 @@ def _status(database: Database, campaign: Campaign) -> Json:
         "backlog": backlog,
         "backlog_urgent": urgent,
         "backlog_cpu_seconds": round(owed_cpu, 1),
-        "backlog_advice": lag.describe(backlog, urgent, owed_cpu, pace),
+        "backlog_advice": lag.describe(backlog, urgent, owed_cpu, None if pid is None else pace),
         "backlog_clears_in": live.get("clears_in"),
         "lost": sum(tap.lost for tap in taps),
         "refused": counters["refused"],

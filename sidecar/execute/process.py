@@ -203,7 +203,8 @@ class Server:
                 self._process.wait(_EXIT_GRACE_SECONDS)
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGKILL)
-        _kill_family(self._family)
+        if not self._ready or self._process.returncode != 0:  # or it has done so itself
+            _kill_family(self._family)
         self._stderr_pipe.close()
         return self._process.wait()
 

@@ -18,6 +18,7 @@ from inotify_simple import INotify, flags
 
 from sidecar.intake.delivery import Delivery, PostProcessorFailed
 from sidecar.launch.instances import instance_folders
+from sidecar.model.build import file_stamp
 from sidecar.model.campaign import Campaign
 from sidecar.model.target import Target
 from sidecar.model.text import printable
@@ -27,6 +28,7 @@ _RESCAN_SECONDS = 15
 _RESCAN_SECONDS_UNWATCHED = 1
 _CLOCK_SLACK_NS = 2_000_000_000
 _EVENTS = flags.CLOSE_WRITE | flags.MOVED_TO | flags.CREATE | flags.ONLYDIR
+_ABOUT_INSTANCE = ("cmdline", "fuzzer_setup", "fuzzer_stats")
 
 log = structlog.get_logger()
 
@@ -86,6 +88,7 @@ class Follower:
         self.oversize = 0
         self.unread: dict[str, str] = {}  # files and folders, with why
         self.troubles: dict[Path, str] = {}  # with an instance's post-processor
+        self._deliveries: dict[Path, tuple[object, Delivery]] = {}  # with what each was read from
         self._too_large: set[str] = set()
         self._retries: dict[str, _Folder] = {}
         try:
@@ -172,7 +175,10 @@ class Follower:
         if not instance:
             most = target.max_length if target else None
             return [[data if is_crash else data[:most]] for _, data, is_crash in files]
-        delivery = Delivery(instance, target)
+        about = target, *(file_stamp(instance / name) for name in _ABOUT_INSTANCE)
+        if instance not in self._deliveries or self._deliveries[instance][0] != about:
+            self._deliveries[instance] = about, Delivery(instance, target)
+        delivery = self._deliveries[instance][1]
         try:
             if instance not in self.troubles:
                 return delivery.delivered(files)

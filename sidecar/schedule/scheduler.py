@@ -18,6 +18,7 @@ from sidecar.schedule.selection import SpareLevel
 from sidecar.schedule.spare_work import SpareWork
 
 OLDEST_EVERY = 4  # jobs, so that the owed log is freed and nothing waits for ever
+_REST_EVERY = 2 * OLDEST_EVERY  # likewise, as the lane before it may use up their share
 _MAX_SPANS = 256  # of the owed log, that a build has checked with gaps between
 
 # A job and its child cost as much as a hundred checks of a harness, so small batches wait a few
@@ -90,15 +91,18 @@ class Scheduler:
         """Names what bounds the checks of patterns, as schedule.lag.Pace has it."""
         if self._is_rationed and not self._budget.idle_cores:
             return "share"
-        if self.settings.cpu and self.settings.cpu < self._cores:
+        if (self.settings.cpu or math.inf) < self.most_jobs:
             return "cpu"
-        return "jobs" if (self.settings.jobs or math.inf) < self._cores - self.fuzzers else "cores"
+        return "jobs" if self.most_jobs < self._cores else "cores"
+
+    @property
+    def most_jobs(self) -> int:
+        free = math.ceil(self._cores) - self.fuzzers
+        return self.settings.jobs or max(free, math.ceil(self._fuzzing_cores / _FUZZERS_FOR_A_JOB))
 
     @property
     def _limit(self) -> int:
-        free = math.ceil(self._cores) - self.fuzzers
-        limit = self.settings.jobs or max(free, math.ceil(self._fuzzing_cores / _FUZZERS_FOR_A_JOB))
-        return min(limit, math.ceil(self.settings.cpu or limit))
+        return min(self.most_jobs, math.ceil(self.settings.cpu or self.most_jobs))
 
     def has_free_core(self, running: Sequence[Job]) -> bool:
         return bool(self._budget.total) and sum(not x.background for x in running) < self._limit
@@ -111,7 +115,7 @@ class Scheduler:
         now, turn, in_turn = self._now or 0, self._suspects_turn, self._in_turn(running)
         proven = [s for s in in_turn if s.is_working and not s.needs_proof and not self._hurry]
         if self.has_free_core(running):
-            if job := self._spare.sample_job(proven, now):
+            if self._spare.may_go_first and (job := self._spare.sample_job(proven, now)):
                 return self._completed(job)
             if turn.is_overdue(now) and (job := self._suspect(in_turn, running, alone=True)):
                 return job
@@ -121,6 +125,8 @@ class Scheduler:
                 if job:
                     self._turn = state.served
                     return job
+            if job := self._spare.sample_job(proven, now):
+                return self._completed(job)
             is_due = self._hurry or turn.is_due(now)
             if is_due and (job := self._suspect(in_turn, running, alone=not self._hurry)):
                 return job
@@ -179,6 +185,8 @@ class Scheduler:
         lanes = [Lane.SAVED] if state.is_hopeless or self._stand_in(state) else list(Lane)
         fund = next(filter(self._budget.has, (Fund.IDLE_OWED, Fund.PATTERNS)), None)
         lanes = [lane for lane in lanes if lane.is_urgent or fund or not rationed]
+        if rationed and (state.jobs + 1) % _REST_EVERY == 0:
+            lanes.sort(key=lambda lane: lane is Lane.NOVEL_64)
         waiting = {lane: taken.missing(held[lane]) for lane in lanes}
         at_once = self._hurry or sum(waiting.values()) >= size
         for lane in filter(waiting.get, lanes):
@@ -236,6 +244,7 @@ class Scheduler:
             self._spare.account(state, result, cpu_seconds)
         elif not result.remote:
             state.served += seconds
+            self._spare.note_owed(seconds)
 
     # Stand-ins
 

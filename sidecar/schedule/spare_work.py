@@ -10,12 +10,22 @@ from sidecar.schedule.builds import BuildState
 from sidecar.schedule.selection import SpareLevel
 
 _SAMPLE_WAIT_SECONDS = 5  # for a batch to fill, as a job has a fixed cost
+_OWED_TIMES = 3  # the sample's time, that waiting owed work gets before the sample goes again
 
 
 class SpareWork:
     def __init__(self, budget: Budget) -> None:
         self.level = SpareLevel()
         self._budget = budget
+        self._debt = 0.0  # seconds, to owed work
+
+    @property
+    def may_go_first(self) -> bool:
+        """Whether the sample goes before owed work. Under a low --cpu it would leave none."""
+        return self._debt <= 0
+
+    def note_owed(self, seconds: float) -> None:
+        self._debt -= seconds
 
     def sample_job(self, states: Sequence[BuildState], now: float) -> Job | None:
         """Returns a job on the sample's own share of CPU, which a busy machine has too."""
@@ -49,6 +59,8 @@ class SpareWork:
         state.spare.add(list(zip(job.tag.classes, job.inputs, strict=True))[done:])
         state.sample_cpu_each = math.sqrt(state.sample_cpu_each * max(cpu_seconds / done, 1e-6))
         state.spare_served += cpu_seconds * job.background
+        if not job.background:
+            self._debt = _OWED_TIMES * result.seconds
 
     def adjust(self, takers: Sequence[BuildState], rate: float, fuzzing_cores: float) -> None:
         """Sets the level, for `rate` executions a second."""

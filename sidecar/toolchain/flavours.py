@@ -63,6 +63,14 @@ def silent_checks(kinds: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(word for flag in flags for word in ("-Xclang", flag))
 
 
+def _is_afls(path: str) -> bool:
+    """Tells whether a file is an object or a library with afl-cc's instrumentation."""
+    if not path.endswith((".o", ".a", ".so")) or not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:
+        return b"__afl_area_ptr" in file.read()
+
+
 class _Fuzz(Flavour):
     """The binary that is fuzzed, in which undefined behaviour takes an edge of its own."""
 
@@ -70,9 +78,19 @@ class _Fuzz(Flavour):
     is_fuzzed = True
 
     def default_compiler(self, call: Invocation, *, cxx: bool) -> str | None:
-        return find_clang(cxx=cxx) if call.uses_libfuzzer else "afl-clang-fast" + "++" * cxx
+        other = os.environ.get("SIDECAR_CC" if cxx else "SIDECAR_CXX")
+        is_for_afl = _is_afl_cc(other) if other else not call.uses_libfuzzer
+        return "afl-clang-fast" + "++" * cxx if is_for_afl else find_clang(cxx=cxx)
 
     def require(self, compiler: str, call: Invocation) -> None:
+        if {"-m32", "-mx32"} & {*call.machine_flags}:
+            raise SetupError("A fuzz build has to be 64-bit. Leave out -m32, or use afl-cc alone.")
+        if _links_libfuzzer(compiler, call) and (mixed := next(filter(_is_afls, call.inputs), 0)):
+            raise SetupError(
+                f"{mixed} was compiled for AFL++, and this links libFuzzer. Build it all again "
+                "with SIDECAR_CC=afl-clang-fast for AFL++, or else with -fsanitize=fuzzer-no-link "
+                "in CFLAGS and CXXFLAGS."
+            )
         if not is_clang(compiler) and "__clang__" not in _output_of(
             [compiler, "-x", "c", "-", "-E", "-dM"]
         ):

@@ -186,6 +186,28 @@ def test_urgent_work_is_never_held_back_and_never_starves_the_sample():
     assert used[Owed] > 0.9 and used[Spare] == pytest.approx(SAMPLE_SHARE, rel=0.2)
 
 
+@pytest.mark.parametrize("limit", [{"cpu": 0.1}, {"jobs": 1}])
+def test_under_a_low_limit_the_sample_leaves_most_of_it_to_owed_work(limit):
+    used = full(64, **limit).fuzz(50, lane=Lane.NOVEL_8)
+    assert used[Owed] > 2.5 * used[Spare] > 0
+
+
+def test_the_last_lane_moves_while_the_one_before_it_could_use_up_the_share():
+    machine = full()
+    machine.log.add(Lane.REST, 200)
+    machine.fuzz(200, lane=Lane.NOVEL_64)
+    held = machine.log.held()
+    assert machine.scheduler.passed(held)[Lane.REST] > held[Lane.REST].start
+
+
+@pytest.mark.parametrize(
+    ("settings", "bound"),
+    [({"cpu": 0.5}, "cpu"), ({"cpu": 2.4}, "jobs"), ({"cpu": 8, "jobs": 8}, "cores")],
+)
+def test_it_names_the_limit_that_binds(settings, bound):
+    assert full(8, **settings).scheduler.limited_by == bound
+
+
 def test_no_spare_turns_the_sample_off():
     assert set(full(spare=False).fuzz(20)) == {Owed}
 

@@ -159,3 +159,13 @@ def test_a_fuzz_build_links_libraries_and_drops_the_projects_own_sanitizers(shel
 def test_a_fuzz_build_needs_clang(shell, project):
     done = shell.run("sidecar-cc", "quiet.c", env=FUZZ | {"SIDECAR_CC": "gcc"}, status=2)
     assert "needs clang" in done.stderr and "afl-clang-fast" in done.stderr
+
+
+def test_a_fuzz_build_is_for_one_fuzzer_throughout(shell, project):
+    link = ("sidecar-c++", "-fsanitize=fuzzer", "quiet.o", "-o", "t")
+    shell.run("sidecar-cc", "-DHARNESS", "-c", "quiet.c", env=FUZZ)
+    assert "SIDECAR_CC=afl-clang-fast" in shell.run(*link, env=FUZZ, status=2).stderr
+    shell.run(*link, env=FUZZ | {"SIDECAR_CC": "afl-clang-fast"})
+    shell.run("sidecar-cc", "-DHARNESS", "-fsanitize=fuzzer-no-link", "-c", "quiet.c", env=FUZZ)
+    shell.run(*link, env=FUZZ)
+    assert "Done 10 runs" in shell.run("./t", "-runs=10").stderr
