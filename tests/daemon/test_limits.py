@@ -43,8 +43,8 @@ def test_a_full_log_refuses_with_a_count_and_asks_again_once_it_has_room(shell, 
     assert daemon.output.count("the owed log is full") == 1
 
     def bug():
-        """Its edges are all well known."""
-        campaign.tap.run(b"a", (1, 2, 100))
+        """Each stretch of its edges is well known."""
+        campaign.tap.run(b"a", (1, 10, 18, 100))
 
     bug()
     shell.wait_for_status(lambda now: now["refused"] == status["refused"] + 1)
