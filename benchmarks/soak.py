@@ -1,6 +1,6 @@
 """Memory and descriptors over a real campaign of 30 minutes (quick: one minute).
 
-afl-fuzz runs the stb_image harness, with ASan+UBSan and MSan builds and spare work beside it. Each
+afl-fuzz runs the stb_image harness on one core, which the daemon and both builds share. Each
 figure is the median of the samples in one sixth of the campaign.
 """
 
@@ -33,9 +33,9 @@ def _sample(daemon: Daemon) -> dict[str, float]:
 
 def measure(bench: Bench) -> None:
     target, seconds = programs(bench.work)["stb_image"], 1800 if bench.full else 60
-    samples = []
-    with bench.scratch() as folder, Daemon(folder / "out", fuzzing.builds_of(target)) as daemon:
-        words = fuzzing.afl_command(bench, target, folder / "out", 1, "-V", seconds)
+    samples, builds, core = [], fuzzing.builds_of(target), fuzzing.on_core(0)
+    with bench.scratch() as folder, Daemon(folder / "out", builds, core) as daemon:
+        words = core + fuzzing.afl_command(bench, target, folder / "out", 1, "-V", seconds)
         with fuzzing.started(words, daemon.tap_variables()) as fuzzer:
             while fuzzer.poll() is None:
                 samples.append(_sample(daemon))
