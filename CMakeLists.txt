@@ -63,7 +63,8 @@ add_library(sidecar-snapshot MODULE
   native/fuzzed/instance.c native/fuzzed/mappings.c native/fuzzed/runner.c
   native/fuzzed/server.c native/fuzzed/state.c native/fuzzed/trial.c $<TARGET_OBJECTS:engine>)
 
-# What sidecar-cc links into the user's programs.
+# What sidecar-cc puts into the user's programs.
+install(FILES native/link/checked_abs.h DESTINATION sidecar/_files)
 foreach(part build_tools empty_handlers harness_main libfuzzer_wrap)
   add_library(${part} OBJECT native/link/${part}.c)
   target_compile_options(${part} PRIVATE -fno-omit-frame-pointer -fno-lto)

@@ -2,8 +2,8 @@
 
 The slow inputs that a campaign happens to find move its rate severalfold. So both arms follow one
 campaign, for a minute each. It goes in steps of two seconds, or up to a crash. Each step is taken
-twice from the same corpus and seed: plain, with the daemon stopped, and then tapped. Only the tapped
-step adds to the corpus. The other figures are those of `share`.
+twice from the same corpus and seed: plain, with the daemon stopped, and then tapped. Only the
+tapped step adds to the corpus. The other figures are those of `share`.
 """
 
 import itertools

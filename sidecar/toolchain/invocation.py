@@ -53,6 +53,7 @@ class Invocation:
         headers = all(word.endswith((".h", ".hh", ".hpp", ".hxx")) for word in self.inputs)
         self.links = not headers and _STOPS_EARLY.isdisjoint(expanded) and "-r" not in expanded
         self.links_program = self.links and _NOT_A_PROGRAM.isdisjoint(expanded)
+        self.compiles_c = "-E" not in expanded and any(word.endswith(".c") for word in self.inputs)
         self.is_static = "-static" in expanded or "-static-pie" in expanded
         self.sanitizers = sorted(sanitizers - _LIBFUZZER)
         self.uses_libfuzzer = not sanitizers.isdisjoint(_LIBFUZZER)

@@ -6,6 +6,7 @@ It runs thousands of times in a build, so it imports only the standard library, 
 import os
 import sys
 
+from sidecar.bindings import files
 from sidecar.model.errors import SetupError
 from sidecar.toolchain.compilers import is_clang
 from sidecar.toolchain.flavours import FLAVOURS, Flavour, tap_link_flags
@@ -32,6 +33,8 @@ def command_for(compiler: str, call: Invocation, flavour: Flavour) -> list[str]:
     flavour.require(compiler, call)
     name = os.path.basename(compiler)
     words, last = call.words, [*_DEBUGGABLE, *flavour.compile_flags()]
+    if flavour.is_fuzzed and call.compiles_c:
+        last += ("-Xclang", "-include", "-Xclang", files.installed_file(files.CHECKED_ABS))
     if flavour.is_fuzzed and call.sanitizers:  # which some projects set for every harness
         last.append(f"-fno-sanitize={','.join(call.sanitizers)}")
     if flavour.flags and not flavour.is_fuzzed:

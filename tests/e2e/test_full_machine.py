@@ -7,10 +7,10 @@ from support.campaigns import afl_fuzz, fuzzer_stats
 
 KINDS = {
     *("overflow", "shift_base", "shift_exponent", "bounds", "float_cast", "builtin", "vla"),
-    *("boolean", "null_argument"),
+    *("boolean", "null_argument", "absolute"),
 }
 HARNESS = ("-DHARNESS", "-fsanitize=fuzzer")
-SEED = b"000000000"
+SEED = b"0000000000"
 
 
 def functions(shell):

@@ -15,6 +15,7 @@ APART static void shift_base(int bad) { sink = -bad << 1; }
 APART static void shift_exponent(int bad) { sink = 1u << (31u + (unsigned)bad); }
 APART static void bounds(int bad) { sink = table.cells[1 + bad]; }
 APART static void float_cast(int bad) { sink = (int)(1e12 * bad); }
+APART static void absolute(int bad) { sink = abs(-INT_MAX - bad); }
 APART static void builtin(int bad) { sink = __builtin_ctz(1u - (unsigned)bad); }
 
 APART static void vla(int bad) {
@@ -42,7 +43,7 @@ APART static void heap(int bad) {
 }
 
 static void parse(const uint8_t *data, size_t size) {
-  if (size < 9) return;
+  if (size < 10) return;
 #ifdef HEAP
   heap(data[0] >> 7);
 #else
@@ -50,5 +51,6 @@ static void parse(const uint8_t *data, size_t size) {
   overflow(rare[data[0]]), shift_base(rare[data[1]]), shift_exponent(rare[data[2]]);
   bounds(rare[data[3]]), float_cast(rare[data[4]]), builtin(rare[data[5]]);
   vla(rare[data[6]]), boolean(rare[data[7]]), null_argument(rare[data[8]]);
+  absolute(rare[data[9]]);
 #endif
 }

@@ -156,6 +156,16 @@ def test_a_fuzz_build_links_libraries_and_drops_the_projects_own_sanitizers(shel
     assert "SIDECAR_BUILD=fuzz" in shell.refuses("check", "-w", "./t", "t.c")
 
 
+@pytest.mark.parametrize(
+    "own", ["static int abs(int x) { return 7; }", "int abs(int x) { return 7; }"]
+)
+def test_a_fuzz_build_keeps_a_programs_own_abs(shell, own):
+    (shell.folder / "t.c").write_text(f"{own}\nint main(void) {{ return abs(-1); }}\n")
+    strict = ["-std=c89", "-pedantic-errors", "-Wall", "-Werror", "-fno-builtin"]
+    shell.run("sidecar-cc", *strict, "t.c", "-o", "t", env=FUZZ)
+    shell.run("./t", status=7)
+
+
 def test_a_fuzz_build_needs_clang(shell, project):
     done = shell.run("sidecar-cc", "quiet.c", env=FUZZ | {"SIDECAR_CC": "gcc"}, status=2)
     assert "needs clang" in done.stderr and "afl-clang-fast" in done.stderr
