@@ -65,7 +65,7 @@ add_library(sidecar-snapshot MODULE
 
 # What sidecar-cc puts into the user's programs.
 install(FILES native/link/checked_abs.h DESTINATION sidecar/_files)
-foreach(part build_tools empty_handlers harness_main libfuzzer_wrap)
+foreach(part build_tools empty_handlers harness_main libfuzzer_wrap msan_libc)
   add_library(${part} OBJECT native/link/${part}.c)
   target_compile_options(${part} PRIVATE -fno-omit-frame-pointer -fno-lto)
   install(FILES $<TARGET_OBJECTS:${part}> DESTINATION sidecar/_files RENAME ${part}.o)

@@ -13,7 +13,7 @@ from pathlib import Path
 from benchmarks import fuzzing
 from benchmarks.bench import Bench
 from benchmarks.targets import Library
-from sidecar.cli.store import status_and_bugs
+from sidecar.cli.findings import status_and_bugs
 from sidecar.model.errors import SetupError
 
 _SECONDS = 45

@@ -20,6 +20,7 @@ os.environ["PATH"] = f"{BIN}{os.pathsep}{os.environ['PATH']}"
 for _name in list(os.environ):
     if _name.startswith("AFL_") or _name.endswith("SAN_OPTIONS"):
         del os.environ[_name]
+os.environ["SIDECAR_LIBCXX"] = "off"  # or one that the user has cached would be linked
 
 # A suite that runs in the background inherits an ignored SIGINT, and would hand that on.
 signal.signal(signal.SIGINT, signal.default_int_handler)

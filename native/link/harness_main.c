@@ -1,4 +1,4 @@
-// In a trace or taint build, this stands in for libFuzzer: it runs one file, or standard input.
+// Stands in for libFuzzer where that cannot be linked: it runs one file, or standard input.
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,6 +19,9 @@ __attribute__((weak)) int main(int argc, char **argv) {
     perror(argv[argc - 1]);
     return 2;
   }
-  LLVMFuzzerTestOneInput(data, fread(data, 1, MAX_INPUT, file));
+  size_t size = fread(data, 1, MAX_INPUT, file);
+  data = realloc(data, size ? size : 1);  // so that a sanitizer knows where the input ends
+  LLVMFuzzerTestOneInput(data, size);
+  free(data);
   return 0;
 }

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from sidecar.check import proof
 from sidecar.check.reference import Confirmer
+from sidecar.check.second_opinion import with_verdict
 from sidecar.check.symbols import BuildSymbols
 from sidecar.check.version import Version
 from sidecar.execute import options
@@ -267,6 +268,13 @@ class Checker:
             doubt = "LeakSanitizer could not make its check."
         return Replayed([self._explain(each, given) for each in faulty], stall, doubt)
 
+    def with_verdicts(self, faults: Sequence[Fault], workspace: Workspace) -> list[Fault]:
+        """Adds a second opinion to the faults that may be false, if the fuzzed binary is known."""
+        plain = self._plain
+        return [
+            with_verdict(f, plain.recipe, self.symbols, workspace) if plain else f for f in faults
+        ]
+
     def _defer(self, failure: Failure, case: _Case, checked: Checked) -> None:
         """Names a suspect. A new fault that it showed first does not wait for its turn."""
         checked.clean -= 1
@@ -346,6 +354,8 @@ class Checker:
             faults[crash.key] = replace(fault, replays=_REPLAYS, repeats=repeats, history=history)
         plain_crashes, self._confirmed_at = self._plain_crashes(case), time.monotonic()
         faults = {key: replace(each, plain_crashes=plain_crashes) for key, each in faults.items()}
+        judged = self.with_verdicts([*faults.values()], case.executors.workspace)
+        faults = dict(zip(faults, judged, strict=True))
 
         with self._lock:
             if len(self._known) >= _MAX_REMEMBERED:

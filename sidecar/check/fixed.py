@@ -47,7 +47,8 @@ def replay_evidence(checker: Checker, replay: Replay, executors: Executors) -> R
     if is_clean and not (doubt or evidence.fixed or evidence.flaky):
         doubt = doubt_of_fix(then, evidence, replay.input, executors.workspace)
     identity = replace(then.identity, version=checker.identity.version)
-    return replace(replayed, doubt=doubt, identity=identity)
+    faults = checker.with_verdicts(replayed.faults, executors.workspace)
+    return replace(replayed, faults=faults, doubt=doubt, identity=identity)
 
 
 def _top_function(stacks: Sequence[Stack]) -> str | None:

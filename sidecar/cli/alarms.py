@@ -21,7 +21,10 @@ _HINT = "The fuzzed binary forks for each input. With --snapshot it may be sever
 
 
 class Alarms:
-    def __init__(self, campaign: Campaign, launch: Launch, said: list[str]) -> None:
+    def __init__(
+        self, campaign: Campaign, launch: Launch, said: list[str], prefix: str = ""
+    ) -> None:
+        self._prefix = prefix
         self._campaign, self._launch, self._said = campaign, launch, set(said)
         self._began = self._due = time.monotonic()
         self._began_ns = time.time_ns()
@@ -49,7 +52,7 @@ class Alarms:
             for message in filter(None, news):
                 if message not in self._said:
                     self._said.add(message)
-                    say(message)
+                    say(self._prefix + message)
 
     def _about_snapshots(self, executions: Counter[str], age: float) -> Iterator[str]:
         for instance in instances(self._campaign):

@@ -155,8 +155,11 @@ class Client:
             self._socket = None
 
 
-def wait_for_owed(client: Client, seconds: float) -> bool:
-    """Waits until the work owed now is done, the time is up, or Ctrl-C. Returns whether it is."""
+def wait_for_owed(client: Client, seconds: float, *, interruptible: bool = True) -> bool:
+    """Waits until the work owed now is done, the time is up, or Ctrl-C. Returns whether it is.
+
+    Unless the wait is `interruptible` by itself, Ctrl-C is left to the caller.
+    """
     deadline = time.monotonic() + seconds
     screen = console(stderr=True)
     columns = (
@@ -166,7 +169,7 @@ def wait_for_owed(client: Client, seconds: float) -> bool:
         TextColumn("Ctrl-C leaves it for later"),
     )
     bar = Progress(*columns, console=screen, transient=True, disable=not screen.is_terminal)
-    with contextlib.suppress(KeyboardInterrupt), bar:
+    with contextlib.suppress(*[KeyboardInterrupt] * interruptible), bar:
         task, most = bar.add_task(""), 0
         while (remaining := deadline - time.monotonic()) > 0:
             try:

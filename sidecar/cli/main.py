@@ -15,8 +15,9 @@ from sidecar.model.text import printable
 
 # Each is imported on demand, so that `sidecar env` does not pay for all.
 _COMMANDS = (
-    *("demo", "run", "attach", "env", "check", "status", "bugs", "doctor", "repro", "minimize"),
-    *("mute", "unmute", "report", "sites", "patch", "worker", "service"),
+    *("demo", "build", "fuzz", "run", "attach", "env", "check", "status", "bugs", "doctor"),
+    *("repro", "minimize", "mute", "unmute", "report", "baseline", "libcxx", "sites", "patch"),
+    *("worker", "service"),
 )
 
 
@@ -44,7 +45,13 @@ def sidecar(context: click.Context) -> int:
     """Run a fuzzer on a plain build at full speed, and check what it executes on sanitizer builds.
 
     \b
-    sidecar run -w ./t.asan -w ./t.msan -- afl-fuzz -i seeds -o out -- ./t @@
+    From a source tree:
+      sidecar build -- make
+      sidecar fuzz sidecar-build -o out
+
+    \b
+    With a fuzzer command of your own:
+      sidecar run -w ./t.asan -w ./t.msan -- afl-fuzz -i seeds -o out -- ./t @@
     """
     if context.invoked_subcommand:
         return 0

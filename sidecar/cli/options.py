@@ -16,6 +16,8 @@ PATH = click.Path(path_type=Path, readable=False)
 class WithTargetArguments(click.Command):
     """Hands what follows `--` to the command as `args`, which is None if there is no `--`."""
 
+    after_dashes = "ARGS"
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         split = args.index("--") if "--" in args else None
         rest = super().parse_args(ctx, args[:split])
@@ -23,7 +25,7 @@ class WithTargetArguments(click.Command):
         return rest
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
-        return [*super().collect_usage_pieces(ctx), "[-- ARGS]"]
+        return [*filter(None, super().collect_usage_pieces(ctx)), f"[-- {self.after_dashes}]"]
 
 
 def _setting(usage: str, text: str, **how: Any) -> _Decorator:
@@ -60,6 +62,19 @@ builds_option = path_option(
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 broker_option = _setting("--broker URL", "The Valkey or Redis server of a fleet.")
 
+libcxx_source_option = path_option(
+    "--libcxx-source DIR",
+    "LLVM's sources, if libc++ is not yet cached.  [default: the distribution's package]",
+    "libcxx_source",
+)
+drain_option = click.option(
+    "--drain",
+    type=click.FloatRange(min=0),
+    default=60,
+    metavar="SECONDS",
+    help="How long to wait for owed checks once the fuzzing has ended.  [default: 60]",
+)
+
 limit_options = _all_of(
     _setting("--timeout MS", "Time for one check, not counting waits for a CPU.", type=int),
     _setting("--startup-timeout MS", "Time for a build to get ready.", type=int),
@@ -84,8 +99,7 @@ worker_options = _all_of(
     limit_options,
 )
 
-check_options = _all_of(
-    worker_options,
+_bug_options = _all_of(
     _setting(
         "--leaks", "Which inputs get a leak check.", type=click.Choice(["off", "queue", "all"])
     ),
@@ -95,6 +109,9 @@ check_options = _all_of(
         multiple=True,
     ),
 )
+
+check_options = _all_of(worker_options, _bug_options)
+fuzz_options = _all_of(drain_option, limit_options, _bug_options)
 
 daemon_options = _all_of(
     check_options,

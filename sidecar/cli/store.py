@@ -4,30 +4,22 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from sidecar.daemon.status import read_status
-from sidecar.model.campaign import Campaign
-from sidecar.model.crash import Bug
+from sidecar.model.campaign import Campaign, Harnesses
 from sidecar.model.errors import SetupError
 from sidecar.report.tree import OutputTree
 from sidecar.store.bugs import BugWriter
-from sidecar.store.catalog import Catalog
 from sidecar.store.database import Database
-from sidecar.store.facts import Json
 
 
 @contextlib.contextmanager
 def opened(out: Path, *, trusted: bool = False) -> Iterator[tuple[Database, Campaign]]:
     campaign = Campaign.at(out)
+    if Harnesses(campaign.out).file.is_file():
+        raise SetupError(f"{out} holds a campaign for each harness. Give one of its folders.")
     if not campaign.store.exists() and Campaign(campaign.out.parent).store.exists():
         raise SetupError(f"{out} is inside a campaign. Give its folder, {campaign.out.parent}.")
     with contextlib.closing(Database(campaign.store, create=False, trusted=trusted)) as database:
         yield database, campaign
-
-
-def status_and_bugs(out: Path, *, trusted: bool = False) -> tuple[Json, list[Bug]]:
-    """Reads both as of one moment, or a check that ends in between would be in neither."""
-    with opened(out, trusted=trusted) as (database, campaign), database.transaction(writing=False):
-        return read_status(database, campaign), Catalog(database, campaign).bugs()
 
 
 @contextlib.contextmanager

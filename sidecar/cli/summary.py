@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
-from sidecar.cli.store import status_and_bugs
+from sidecar.cli.findings import status_and_bugs
 from sidecar.cli.terminal import console, print_line, shown
 from sidecar.cli.views import bug_table, by_urgency, funnel, warnings
 from sidecar.daemon.status import gaps
 from sidecar.model.campaign import Campaign
+from sidecar.model.crash import Bug
 from sidecar.model.text import counted
-from sidecar.report.describe import shell_line
+from sidecar.report.describe import DOUBTFUL_TITLE, shell_line
 
 UNCHECKED = 4  # an exit status, in place of 0
 _BUGS_SHOWN = 15
@@ -26,17 +28,29 @@ def print_gaps(found: Sequence[str]) -> None:
         print_line(f"Not everything was checked: {'; '.join(found)}.")
 
 
+def print_bugs(
+    bugs: Sequence[Bug], out: Path, most: int = _BUGS_SHOWN, *, spaced: bool = True
+) -> None:
+    """Prints the most urgent bugs, the doubtful ones apart, and how to see more."""
+    if not (bugs := by_urgency(bugs)):
+        return
+    command = ["sidecar", "bugs", shown(out)]
+    for is_doubtful, title in ((False, ""), (True, f"\n{DOUBTFUL_TITLE}:")):
+        if part := [bug for bug in bugs if bug.is_doubtful == is_doubtful]:
+            if title or spaced:
+                print(title)
+            console().print(bug_table(part[:most]))
+            if len(part) > most:
+                print(f"and {len(part) - most} more: {shell_line(command)}")
+    print(f"\nFor one in full: {shell_line([*command, bugs[0].id])}")
+
+
 def print_summary(campaign: Campaign, *, drained: bool) -> Verdict:
     """Prints the campaign's totals and bugs, what has gone unchecked, and its backlog."""
-    status, bugs = status_and_bugs(campaign.out)
-    bugs, screen, out = by_urgency(bugs), console(), shown(campaign.out)
+    (status, bugs), out = status_and_bugs(campaign.out), shown(campaign.out)
     for line in ("", funnel(status), *warnings(status)):
-        screen.print(line)
-    if bugs:
-        screen.print("", bug_table(bugs[:_BUGS_SHOWN]), sep="")
-        if len(bugs) > _BUGS_SHOWN:
-            print(f"and {len(bugs) - _BUGS_SHOWN} more: {shell_line(['sidecar', 'bugs', out])}")
-        print(f"\nFor one in full: {shell_line(['sidecar', 'bugs', out, bugs[0].id])}")
+        console().print(line)
+    print_bugs(bugs, campaign.out)
     if found := gaps(status, drained=drained):
         print()
         print_gaps(found)

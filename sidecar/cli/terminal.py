@@ -27,7 +27,7 @@ def say(message: str) -> None:
 
 
 def print_line(text: str) -> None:
-    print(printable(text))
+    print(printable(text), flush=True)
 
 
 def print_bold(text: str) -> None:
@@ -53,4 +53,4 @@ def spinner(text: str) -> Iterator[Callable[[str], None]]:
         yield lambda _: None
         return
     with screen.status(text) as status:
-        yield status.update
+        yield lambda new: status.update(Text(new))

@@ -34,9 +34,10 @@ def right(title: str) -> Column:
 
 
 def by_urgency(bugs: Sequence[Bug]) -> list[Bug]:
-    return sorted(
-        bugs, key=lambda bug: (STATES.index(bug.state), SEVERITIES.index(bug.lead.severity))
-    )
+    def rank(bug: Bug) -> tuple[int, ...]:
+        return bug.is_doubtful, STATES.index(bug.state), SEVERITIES.index(bug.lead.severity)
+
+    return sorted(bugs, key=rank)
 
 
 def bug_table(bugs: Sequence[Bug]) -> Table:
@@ -47,6 +48,8 @@ def bug_rows(bugs: Sequence[Json]) -> Table:
     table = table_of(whole("id"), whole("severity"), whole("kind"), left("where"), right("count"))
     for bug in bugs:
         severity, state = bug["severity"], bug["state"]
+        if state == "open" and bug.get("verdict") == "doubtful":
+            state = "doubtful"
         place = plain(short_place(bug["file"], bug["line"]), "dim")
         table.add_row(
             plain(bug["id"], "bold"),
@@ -112,6 +115,14 @@ def _fuzzer_table(fuzzers: Sequence[Json]) -> Table:
     return table
 
 
+def _harness_table(harnesses: Sequence[Json]) -> Table:
+    numbers = ("executions", "patterns", "checked", "backlog", "bugs")
+    table = table_of(left("harness"), *map(right, numbers))
+    for each in harnesses:
+        table.add_row(plain(each["name"]), *(f"{each[key]:,}" for key in numbers))
+    return table
+
+
 def _build_table(builds: Sequence[Json]) -> Table:
     numbers = ("checks", "per second", "CPU each", "backlog", "timeouts", "memory")
     table = table_of(left("build"), *map(right, numbers))
@@ -164,7 +175,7 @@ def status_screen(status: Json, bugs: Sequence[Bug], height: int) -> Iterator[Re
     fleet, directed = status["fleet"], status["directed"]
     engines = _engines(status)
     notes = 2 * (len(status["warnings"]) + bool(fleet) + bool(directed)) + len(engines)
-    notes += 3 * bool(status["backlog_advice"])
+    notes += 3 * bool(status["backlog_advice"]) + len(status.get("harnesses", ()))
     rows = height - _FIXED_ROWS - len(status["builds"]) - notes
     if len(status["fuzzers"]) < 3:
         rows *= 2
@@ -184,6 +195,8 @@ def status_screen(status: Json, bugs: Sequence[Bug], height: int) -> Iterator[Re
         yield ""
         yield from warnings(status)
 
+    if harnesses := status.get("harnesses"):
+        yield from ("", _harness_table(harnesses))
     fuzzers = sorted(status["fuzzers"], key=lambda fuzzer: not fuzzer["running"])
     if listed := fuzzers[: max(rows // 2, 1)]:
         yield from ("", _fuzzer_table(listed))

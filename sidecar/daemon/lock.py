@@ -1,9 +1,12 @@
-"""One daemon for each campaign: whoever holds the flock on OUT/sidecar/lock."""
+"""One daemon for each campaign, whoever holds OUT/sidecar/lock, and one writer for a folder."""
 
+import contextlib
 import errno
 import fcntl
 import os
 import time
+from collections.abc import Iterator
+from pathlib import Path
 
 from sidecar.model.campaign import Campaign
 from sidecar.model.errors import SetupError
@@ -37,6 +40,19 @@ def holder(campaign: Campaign) -> int | None:
         return None
     try:
         return None if _try(fd, fcntl.LOCK_SH) else _pid_in(fd)
+    finally:
+        os.close(fd)
+
+
+@contextlib.contextmanager
+def folder_lock(folder: Path, rival: str) -> Iterator[None]:
+    """Makes a folder, and keeps a second command of the same kind out of it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    fd = os.open(folder, os.O_RDONLY)
+    try:
+        if not _try(fd, fcntl.LOCK_EX):
+            raise SetupError(f"{rival} is using {folder}. Let it end, or give -o another folder.")
+        yield
     finally:
         os.close(fd)
 

@@ -8,6 +8,7 @@ from sidecar.bindings.elf import Elf
 from sidecar.bindings.symbolizer import Symbolizer
 from sidecar.check.checker import NO_LEAK_CHECK, Checker
 from sidecar.doctor.finding import Finding, blocker, fine, warning
+from sidecar.execute import memcheck
 from sidecar.execute.builds import inspect_build
 from sidecar.execute.executor import Executors, Workspace
 from sidecar.execute.forkserver import PROBES
@@ -25,6 +26,8 @@ _STYLES = {
     Style.HARNESS: "a child calls LLVMFuzzerTestOneInput for many inputs",
     Style.LOOP: "a child's __AFL_LOOP takes many inputs",
 }
+_LIBCXX = " For C++, run `sidecar libcxx` and build with sidecar-c++."
+_VALGRIND = " Install Valgrind, which tells the false reports from the true."
 
 
 def examine_build(path: Path, target: Target, settings: Settings) -> list[Finding]:
@@ -138,7 +141,9 @@ def _inspection(build: Build, checker: Checker) -> Iterator[Finding]:
             "libraries",
             f"{oracle.title} cannot see what these libraries write, so it may report values that "
             f"are initialised: {', '.join(names)}.",
-            f"Build them with {oracle.flags[0]}, or build the target without them.",
+            f"Build them with {oracle.flags[0]}, or build the target without them."
+            + _LIBCXX * any(name.startswith("libstdc++") for name in names)
+            + _VALGRIND * (not memcheck.is_installed()),
         )
     else:
         yield fine("libraries", f"It loads no library that {oracle.title} cannot see into.")

@@ -1,10 +1,11 @@
 """Finds the shared libraries that are part of a build, and those that its sanitizer cannot see."""
 
+import contextlib
 import functools
 import os
 import re
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,6 +25,11 @@ _UNDERSTOOD = re.compile(
     rf"(ld-linux.*|lib(c|m|dl|rt|pthread|resolv|util|gcc_s|{_SANITIZERS}|clang_rt.*|sidecar-.*))\.so"
 )
 _CXX = re.compile(r"lib(stdc\+\+|c\+\+|c\+\+abi|unwind)\.so")
+# Functions of the C library that write to their caller's memory, and may have no interceptor.
+_UNSEEN = re.compile(
+    r"arc4random_buf|explicit_bzero|(str|wcs)lc(py|at)|statx|getdents64|fgetws|getcontext"
+    r"|mbrtoc\d+|c\d+rtomb|n?ftw(64)?|fts(64)?_read|__isoc23_\w+|strfrom[dfl]|strfmon"
+)
 _SYSTEM_FOLDERS = ("/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/")
 
 
@@ -33,6 +39,7 @@ class Library(NamedTuple):
     fingerprint: str = ""  # empty if it cannot be read
     sanitizers: frozenset[str] = frozenset()
     is_for_fuzzing: bool = False  # it has a fuzzer's coverage
+    unseen_calls: frozenset[str] = frozenset()
 
     @property
     def is_own(self) -> bool:
@@ -53,11 +60,14 @@ def _read(path: Path, stamp: tuple[int, ...]) -> Library:
         elf = Elf(path)
         found = (name for name, o in ORACLES.items() if o.is_in(elf.symbols, elf.calls_any))
         covered = any(name.startswith(("__afl_", "__sanitizer_cov_")) for name in elf.symbols)
-        return Library(
-            path, stamp, xxhash.xxh3_64_hexdigest(elf.content), frozenset(found), covered
-        )
+        fingerprint = xxhash.xxh3_64_hexdigest(elf.content)
+        return Library(path, stamp, fingerprint, frozenset(found), covered, _unseen_calls(elf))
     except (OSError, ValueError):
         return Library(path, stamp)
+
+
+def _unseen_calls(elf: Elf) -> frozenset[str]:
+    return frozenset(name for name, at in elf.symbols.items() if not at and _UNSEEN.fullmatch(name))
 
 
 def loaded_libraries(recipe: Recipe) -> list[Library]:
@@ -81,7 +91,13 @@ def loaded_libraries(recipe: Recipe) -> list[Library]:
     return read_libraries(Path(os.path.abspath(path)) for path in paths)
 
 
-def foreign_libraries(recipe: Recipe, libraries: Iterable[Library]) -> list[str]:
-    """Names those that the build needs instrumented, but that are not."""
-    oracle = recipe.build.needs_instrumented_libraries
-    return [each.path.name for each in libraries if oracle and oracle.name not in each.sanitizers]
+def foreign_libraries(recipe: Recipe, libraries: Sequence[Library]) -> list[str]:
+    """Names those that the build needs instrumented, but that are not, and such parts of libc."""
+    if not (oracle := recipe.build.needs_instrumented_libraries):
+        return []
+    names = [each.path.name for each in libraries if oracle.name not in each.sanitizers]
+    with contextlib.suppress(OSError, ValueError):  # it is being rebuilt
+        elf = Elf(recipe.build.path)
+        calls = _unseen_calls(elf).union(*(e.unseen_calls for e in libraries if e.sanitizers))
+        names += (f"libc's {call}" for call in sorted(calls) if not elf.symbols.get(call))
+    return names

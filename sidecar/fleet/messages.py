@@ -8,14 +8,14 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgpack
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
-from sidecar.model.crash import SEVERITIES, Fault
+from sidecar.model.crash import SEVERITIES, Fault, Verdict
 from sidecar.model.text import printable, printable_lines
 from sidecar.model.work import MAX_BATCH_INPUTS, Input
 from sidecar.oracles import ORACLES
 from sidecar.oracles.base import NO_SANITIZER
 from sidecar.triage import kinds
 
-VERSION = 2
+VERSION = 3
 MAX_BATCH_BYTES = 4 << 20
 MAX_MESSAGE_BYTES = 16 << 20
 SUFFIX = r"^(\.[A-Za-z0-9_]{1,16})?$"
@@ -162,6 +162,7 @@ class BugNews(Message):
     severity: Literal["high", "medium", "low"]
     found_at: _Line
     last_seen: _Line
+    verdict: Verdict | None = None
 
     @classmethod
     def of(cls, bug: dict[str, Any]) -> "BugNews":

@@ -222,6 +222,7 @@ class Follower:
             with self._reading(instance):
                 names = sorted(name for name in os.listdir(instance) if name.startswith("crashes"))
                 crashes += (_Folder(instance / n, source, ("",), "", instance) for n in names)
+        yield _Folder(self._campaign.seeds, "seed")
         yield _Folder(self._campaign.queue, "directed")
         for corpus in sorted(self.corpora):
             for path, children, _ in os.walk(corpus, onerror=self._note_unread):

@@ -17,6 +17,15 @@ from sidecar.model.campaign import Campaign
 from sidecar.model.errors import SetupError
 from sidecar.model.target import Target
 
+# So that afl-fuzz runs on a laptop or in CI as it is, with its output in a file.
+UNATTENDED = {
+    "AFL_AUTORESUME": "1",
+    "AFL_I_DONT_CARE_ABOUT_MISSING_CRASHES": "1",
+    "AFL_NO_AFFINITY": "1",
+    "AFL_NO_UI": "1",
+    "AFL_SKIP_CPUFREQ": "1",
+}
+
 _MUTATORS = "AFL_CUSTOM_MUTATOR_LIBRARY"
 _MOPT_REFUSAL = b"MOpt and custom mutator are mutually exclusive"  # 5.02c has no such rule
 _INTERPRETER = re.compile(r"(ba|da|z)?sh|python[\d.]*|make|perl|env|timeout|nice|taskset")

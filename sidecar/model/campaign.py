@@ -56,8 +56,16 @@ class Campaign:
 
     @property
     def queue(self) -> Path:
-        """The directed worker's finds, where afl-fuzz looks for a sibling's."""
+        """The directed worker's finds and late seeds, where afl-fuzz looks for a sibling's."""
         return self.home / "queue"
+
+    @property
+    def seeds(self) -> Path:
+        return self.home / "seeds"
+
+    @property
+    def dictionary(self) -> Path:
+        return self.home / "dictionary"
 
     @property
     def snapshots(self) -> Path:
@@ -69,3 +77,19 @@ class Campaign:
 
     def instance(self, build_name: str) -> Path:
         return self.out / f"{INSTANCE_PREFIX}{build_name}"
+
+
+@dataclass(frozen=True)
+class Harnesses:
+    """The output directory of `sidecar fuzz`, which holds a campaign for each harness."""
+
+    out: Path
+
+    @property
+    def file(self) -> Path:
+        return self.out / "sidecar-fuzz.json"
+
+    def campaigns(self) -> dict[str, Campaign]:
+        """Returns those that have a store, by the names of their harnesses."""
+        folders = sorted(self.out.iterdir()) if self.file.is_file() else ()
+        return {each.name: Campaign.at(each) for each in folders if Campaign(each).store.is_file()}

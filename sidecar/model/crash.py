@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from sidecar.model.target import Target
 from sidecar.model.work import Input
 from sidecar.oracles.base import LEAK
 
 EXCERPT_CONTEXT = 3  # lines on each side
+
+Verdict = Literal["confirmed", "doubtful"]  # Memcheck's, on a report that may be false
 
 
 @dataclass(frozen=True)
@@ -114,6 +117,7 @@ class Fault:
     notes: tuple[str, ...] = ()
     outline: Outline | None = None
     unnamed: bool = False  # the symbolizer failed on its stack, so its signature is a makeshift
+    verdict: Verdict | None = None
 
     @property
     def flaky(self) -> bool:
@@ -161,6 +165,7 @@ class Evidence:
     target: Target | None = None  # the surroundings that showed it; store 1 has none
     outline: Outline | None = None
     named_input: Path | None = None  # a copy of `input`, where the program may go by the name
+    verdict: Verdict | None = None
 
     @property
     def flaky(self) -> bool:
@@ -183,6 +188,9 @@ class Bug:
     smallest_input: Path
     evidence: tuple[Evidence, ...]  # the most telling first
     returned_at: float | None = None  # when it last came back after being fixed
+    harnesses: tuple[
+        str, ...
+    ] = ()  # that reach it, in an OUT of several; `evidence` is the first's
 
     @property
     def lead(self) -> Evidence:
@@ -196,6 +204,18 @@ class Bug:
         if not standing:
             return "fixed"
         return "flaky" if all(evidence.flaky for evidence in standing) else "open"
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """It is doubtful only if nothing but doubtful reports shows it."""
+        verdicts = {each.verdict for each in self.evidence if each.fixed == self.lead.fixed}
+        if verdicts == {"doubtful"}:
+            return "doubtful"
+        return "confirmed" if "confirmed" in verdicts else None
+
+    @property
+    def is_doubtful(self) -> bool:
+        return self.verdict == "doubtful"
 
     @property
     def place(self) -> str:

@@ -9,6 +9,7 @@ _AFTER_RETURN = {"detect_stack_use_after_return": "1"}
 class Asan(Oracle):
     name, title, tool, rank = "asan", "ASan", "AddressSanitizer", 10
     flags = ("-fsanitize=address,undefined",)
+    is_usual, oss_fuzz_name = True, "address"
     includes = ("lsan",)
     finds_overflows = True
     check_calls = r"__asan_(report_|load[\dN]|store[\dN]|mem)"

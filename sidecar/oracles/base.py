@@ -16,6 +16,8 @@ class Oracle:
 
     # Builds
     flags: tuple[str, ...] = ()  # for sidecar-cc, if SIDECAR_BUILD may name it
+    is_usual = False  # `sidecar build` makes one unasked
+    oss_fuzz_name = "none"  # SANITIZER, to a build.sh
     combines = False  # with another sanitizer in one build
     includes: tuple[str, ...] = ()  # the sanitizers that come with it
     finds_leaks = False

@@ -8,6 +8,7 @@ from sidecar.oracles.base import Oracle
 class Msan(Oracle):
     name, title, tool, rank = "msan", "MSan", "MemorySanitizer", 40
     flags = ("-fsanitize=memory", "-fsanitize-memory-track-origins=1")
+    is_usual, oss_fuzz_name = True, "memory"
     needs_instrumented_libraries = True
     check_calls = r"__msan_(maybe_)?warning"
 

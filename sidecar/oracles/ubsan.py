@@ -82,6 +82,7 @@ _RULE_NAMES = {
 class Ubsan(Oracle):
     name, title, tool, rank = "ubsan", "UBSan", "UndefinedBehaviorSanitizer", 30
     flags = ("-fsanitize=undefined",)
+    oss_fuzz_name = "undefined"
     combines = True
     check_calls = r"__ubsan_handle_"
 

@@ -1,13 +1,13 @@
 """Everything that a report shows, read from the store at one moment."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
-from sidecar.model.campaign import Campaign
 from sidecar.model.crash import Bug, Evidence
+from sidecar.report.describe import DOUBTFUL_TITLE
 from sidecar.store.catalog import Catalog, KeptStall
-from sidecar.store.database import Database
 from sidecar.store.facts import STARTED, Json
 from sidecar.store.progress import Progress
 
@@ -30,19 +30,35 @@ class ReportData:
     patterns: Sequence[tuple[float, int]]  # over time
     started: float
     made: float
+    root: Path  # of the source
+
+    @property
+    def tables(self) -> list[tuple[str, list[Bug]]]:
+        """The bugs under their titles, with the doubtful ones apart."""
+        bugs = [entry.bug for entry in self.entries]
+        parts = {"": False, DOUBTFUL_TITLE: True}.items()
+        tables = [(title, [b for b in bugs if b.is_doubtful == which]) for title, which in parts]
+        return [table for table in tables if table[1]]
 
 
 def collect(
-    database: Database, campaign: Campaign, bugs: Sequence[Bug], status: Json, *, whole: bool
+    catalogs: Mapping[str, Catalog], bugs: Sequence[Bug], status: Json, root: Path, *, whole: bool
 ) -> ReportData:
-    catalog, now = Catalog(database, campaign), time.time()
-    entries = []
+    """Reads the catalogs, which are by harness, or under "" for a campaign by itself."""
+    entries, now = [], time.time()
     for bug in bugs:
+        catalog = catalogs["".join(bug.harnesses[:1])]
         reports = [(each, catalog.contents(bug, each).report) for each in bug.evidence]
         entries.append(Entry(bug, reports, catalog.inputs(bug)[1]))
-    stalls = catalog.stalls() if whole else ()
-    patterns = [(when, count) for when, _, count, _ in Progress(database).timeline()]
-    return ReportData(status, entries, whole, stalls, patterns, database.fact(STARTED) or now, now)
+    stalls = [stall for each in catalogs.values() for stall in each.stalls()] if whole else []
+    timelines = {name: Progress(each.database).timeline() for name, each in catalogs.items()}
+    points = ((when, name, count) for name in catalogs for when, _, count, _ in timelines[name])
+    latest, patterns = {}, []
+    for when, name, count in sorted(points):
+        latest[name] = count
+        patterns.append((when, sum(latest.values())))
+    started = min(each.database.fact(STARTED) or now for each in catalogs.values())
+    return ReportData(status, entries, whole, stalls, patterns, started, now, root)
 
 
 def hex_rows(data: bytes, limit: int) -> Iterator[str]:

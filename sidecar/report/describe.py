@@ -12,6 +12,8 @@ from sidecar.model.target import Target
 from sidecar.model.text import counted, printable
 from sidecar.store.facts import Json
 
+DOUBTFUL_TITLE = "Doubtful, since Valgrind's Memcheck does not see what MSan reports"
+
 
 def shell_word(word: str) -> str:
     """Quotes a word for bash, in printable characters."""
@@ -89,6 +91,8 @@ def bug_json(bug: Bug) -> Json:
         "repeats": lead.repeats,
         "preceding_inputs": str(lead.history) if lead.history else None,
         "notes": [note for evidence in bug.evidence for note in evidence.notes],
+        "verdict": bug.verdict,
+        "harnesses": list(bug.harnesses),
     }
 
 
@@ -110,6 +114,7 @@ def circumstances(bug: Bug, evidence: Evidence) -> list[tuple[str, str]]:
     plain = {True: "crashes too", False: "does not crash", None: "was not run"}[bug.plain_crashes]
     return [
         ("Found", f"{timestamp(bug.found_at)} from {bug.found_by}"),
+        *([("Harnesses", ", ".join(bug.harnesses))] if bug.harnesses else []),
         *([("Back again", timestamp(bug.returned_at))] if bug.returned_at else []),
         ("Plain build", plain),
         *([("Ran before", str(evidence.history))] if evidence.history else []),

@@ -1,5 +1,6 @@
 """Writes files so that no reader, and no kill, ever meets half of one."""
 
+import json
 import os
 import re
 import tempfile
@@ -24,6 +25,10 @@ def write_whole(path: Path, content: bytes | str, *, via: Path | None = None) ->
     except BaseException:
         os.unlink(unfinished)
         raise
+
+
+def write_json(path: Path, value: object) -> None:
+    write_whole(path, json.dumps(value, indent=2) + "\n")
 
 
 def write_for_user(path: Path, content: bytes) -> None:

@@ -36,7 +36,7 @@ def _fence(text: str, language: str = "text") -> str:
 def _section(entry: Entry) -> Iterator[str]:
     bug, data = entry.bug, entry.smallest
     *lines, (_, command) = (*facts(bug, bug.lead), *circumstances(bug, bug.lead))
-    yield f"## {_span(bug.title)} ({bug.id}, {bug.state})"
+    yield f"## {_span(bug.title)} ({bug.id}, {bug.state}{', doubtful' * bug.is_doubtful})"
     yield "\n".join(f"- **{label}:** {_span(text)}" for label, text in lines)
     yield from ("To reproduce:", _fence(command, "sh"))
     for evidence, text in entry.reports:
@@ -60,14 +60,14 @@ def render(report: ReportData) -> str:
         blocks += (f"**Warning:** {_span(warning)}" for warning in status["warnings"])
         if status["directed"]:
             blocks.append(directed_summary(status["directed"]))
-        rows = [
-            f"| {bug.id} | {bug.state} | {bug.lead.severity} | {_cell(bug.title)} "
-            f"| {_cell(bug.place or '?')} | {bug.count:,} |"
-            for bug in (entry.bug for entry in report.entries)
-        ]
-        if rows:
+        for title, bugs in report.tables:
+            rows = (
+                f"| {bug.id} | {bug.state} | {bug.lead.severity} | {_cell(bug.title)} "
+                f"| {_cell(bug.place or '?')} | {bug.count:,} |"
+                for bug in bugs
+            )
             head = "| Id | State | Severity | What | Where | Crashes |"
-            blocks.append("\n".join((head, "|---" * 6 + "|", *rows)))
+            blocks += [f"{title}:"] * bool(title) + ["\n".join((head, "|---" * 6 + "|", *rows))]
     for entry in report.entries:
         blocks += _section(entry)
     if report.stalls:

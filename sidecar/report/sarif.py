@@ -7,10 +7,10 @@ from importlib import metadata
 from pathlib import Path
 from urllib.parse import quote
 
-from sidecar.model.crash import Bug
+from sidecar.model.crash import Bug, Frame
 from sidecar.model.text import printable
 from sidecar.report.data import ReportData
-from sidecar.report.describe import reproduce_command, timestamp
+from sidecar.report.describe import DOUBTFUL_TITLE, reproduce_command, timestamp
 from sidecar.store.facts import Json
 
 _SCHEMA = (
@@ -26,19 +26,19 @@ def _message(text: str) -> Json:
     return {"text": escaped.replace("{", "{{").replace("}", "}}")}
 
 
-def _artifact(file: str) -> Json:
-    """Locates a file, relative to the working directory if it can, as services expect."""
-    path = Path(file)
-    if path.is_absolute() and not path.is_relative_to(Path.cwd()):
+def _artifact(file: str, root: Path) -> Json:
+    """Locates a file, relative to the repository if it can, as services expect."""
+    path = root / file
+    if not path.is_relative_to(root):
         return {"uri": path.as_uri()}
-    return {"uri": quote(os.fsencode(os.path.relpath(path))), "uriBaseId": _ROOT}
+    return {"uri": quote(os.fsencode(path.relative_to(root))), "uriBaseId": _ROOT}
 
 
-def _location(file: str | None, line: int | None, function: str | None) -> Json:
+def _location(file: str | None, line: int | None, function: str | None, root: Path) -> Json:
     location: Json = {}
     if file:
         region = {"region": {"startLine": line}} if line else {}
-        location["physicalLocation"] = {"artifactLocation": _artifact(file), **region}
+        location["physicalLocation"] = {"artifactLocation": _artifact(file, root), **region}
     if function:
         location["logicalLocations"] = [
             {"fullyQualifiedName": printable(function), "kind": "function"}
@@ -46,14 +46,39 @@ def _location(file: str | None, line: int | None, function: str | None) -> Json:
     return location
 
 
-def _result(bug: Bug, rules: list[str]) -> Json:
+def _alert_location(bug: Bug, root: Path) -> Json:
+    """Returns the bug's place or a caller's, since an alert needs a line in the repository."""
+    frames = [frame for stack in bug.lead.stacks[:1] for frame in stack.frames if frame.own]
+    places: list[Bug | Frame] = [bug, *frames]
+    inside = (f for f in places if f.file and (root / f.file).is_relative_to(root))
+    place = next(inside, bug)
+    file = place.file or os.path.basename(bug.lead.command[0])
+    return _location(file, place.line or 1, place.function, root)
+
+
+def _rule(kind: str) -> Json:
+    words = kind.replace("-", " ")
+    return {
+        "id": kind,
+        "shortDescription": _message(words),
+        "fullDescription": _message(f"An input from fuzzing shows {words}."),
+        "help": _message(
+            "`sidecar bugs OUT ID` has the report, and `sidecar repro` runs it again."
+        ),
+    }
+
+
+def _result(bug: Bug, rules: list[str], root: Path) -> Json:
     lead = bug.lead
     stacks: list[Json] = []
     for evidence in bug.evidence:
         for stack in evidence.stacks:
             title = _message(f"{stack.title or 'The fault'} ({evidence.build} build)")
             frames = [
-                {"location": _location(f.file, f.line, f.function), "module": printable(f.module)}
+                {
+                    "location": _location(f.file, f.line, f.function, root),
+                    "module": printable(f.module),
+                }
                 for f in stack.shown_frames
             ]
             if (shown := {"message": title, "frames": frames}) not in stacks:
@@ -61,25 +86,33 @@ def _result(bug: Bug, rules: list[str]) -> Json:
     return {
         "ruleId": lead.kind,
         "ruleIndex": rules.index(lead.kind),
-        "level": _LEVELS[lead.severity],
+        "level": "note" if bug.is_doubtful else _LEVELS[lead.severity],
         "message": _message(
             f"{bug.title}: {lead.summary}. Severity {lead.severity}: {lead.severity_reason}."
+            + f" {DOUBTFUL_TITLE}." * bug.is_doubtful
         ),
-        "locations": [_location(bug.file, bug.line, bug.function)],
+        "locations": [_alert_location(bug, root)],
         "stacks": stacks,  # unique, by the schema
-        "partialFingerprints": {"sidecarBugId/v1": bug.id},
+        "partialFingerprints": {
+            "sidecarBugId/v1": bug.id,
+            "primaryLocationLineHash": f"{bug.id}:1",  # the only one that GitHub reads
+        },
         "occurrenceCount": max(bug.count, 1),
         "provenance": {
             "firstDetectionTimeUtc": timestamp(bug.found_at),
             "lastDetectionTimeUtc": timestamp(bug.last_seen),
         },
         "attachments": [
-            {"description": _message("The input"), "artifactLocation": _artifact(str(bug.input))}
+            {
+                "description": _message("The input"),
+                "artifactLocation": _artifact(str(bug.input), root),
+            }
         ],
         "suppressions": [{"kind": "external"}] if bug.muted else [],
         "properties": {
             "sanitizer": lead.sanitizer,
             "state": bug.state,
+            "verdict": bug.verdict,
             "reproduce": reproduce_command(lead),
         },
     }
@@ -91,13 +124,11 @@ def render(report: ReportData) -> str:
     driver = {
         "name": "fuzz-sidecar",
         "version": metadata.version("fuzz-sidecar"),
-        "rules": [
-            {"id": kind, "shortDescription": _message(kind.replace("-", " "))} for kind in rules
-        ],
+        "rules": list(map(_rule, rules)),
     }
     run = {
         "tool": {"driver": driver},
-        "originalUriBaseIds": {_ROOT: {"uri": Path.cwd().as_uri().removesuffix("/") + "/"}},
-        "results": [_result(bug, rules) for bug in bugs],
+        "originalUriBaseIds": {_ROOT: {"uri": report.root.as_uri().removesuffix("/") + "/"}},
+        "results": [_result(bug, rules, report.root) for bug in bugs],
     }
     return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"

@@ -87,12 +87,16 @@ class BugWriter:
         bug = self._identities.find(fault.signature) or bug or self._open(fault)
         self._identities.file(fault.signature, bug)
         known = self._execute(
-            "SELECT version, flaky, fixed FROM evidence WHERE bug = ? AND build = ? AND kind = ?",
+            "SELECT version, flaky, fixed, about FROM evidence "
+            "WHERE bug = ? AND build = ? AND kind = ?",
             (bug, build.name, fault.report.kind),
         ).fetchone()
         if fault.unnamed:  # so that it is replayed, and gets its names under the same id
             build = replace(build, version=f"{_UNNAMED}.{build.version.partition('.')[2]}")
-        if not known or known[0] != build.version or known[1] > fault.flaky or known[2]:
+        is_stale = not known or known[0] != build.version or known[1] > fault.flaky or known[2]
+        if not is_stale and fault.verdict and fault.flaky <= known[1]:  # a first or a firmer one
+            is_stale = json.loads(known[3]).get("verdict") not in (fault.verdict, "confirmed")
+        if is_stale:
             self._put_evidence(bug, build, fault)
         return bug
 
@@ -137,6 +141,7 @@ class BugWriter:
             "replays": fault.replays,
             "repeats": fault.repeats,
             "notes": fault.notes,
+            "verdict": fault.verdict,
             "stacks": report.stacks,
         }
         history = msgpack.packb(fault.history) if fault.history else None

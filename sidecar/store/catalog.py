@@ -3,6 +3,7 @@
 import enum
 import json
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -59,11 +60,23 @@ def _how_telling(evidence: Evidence) -> tuple[object, ...]:
     )
 
 
+def choose_bug(ids: Sequence[Sequence[str]], given: str, out: Path) -> int:
+    """Returns the place of the one bug that has an id which starts as `given`."""
+    start = given.lower()
+    matches = [n for n, own in enumerate(ids) if start and any(i.startswith(start) for i in own)]
+    if len(matches) != 1:
+        how_many = "more than one bug" if matches else "no bug"
+        raise SetupError(
+            f"{out} has {how_many} with the id {given}. `sidecar bugs {out}` lists them."
+        )
+    return matches[0]
+
+
 class Catalog:
     def __init__(self, database: Database, campaign: Campaign) -> None:
-        self._database = database
+        self.database = database
         self._execute, self._value = database.execute, database.value
-        self._campaign = campaign
+        self.campaign = campaign
 
     def bugs(self) -> list[Bug]:
         """Returns the bugs whose files exist, oldest first."""
@@ -71,15 +84,10 @@ class Catalog:
 
     def bug(self, given: str) -> Bug:
         """Finds a bug by its id, or by a unique start of it."""
-        start = printable(given.lower())
-        matches = self._select("listed AND substr(id, 1, length(?1)) = ?1", start)
-        if given and len(matches) == 1:
-            return matches[0]
-        how_many = "more than one bug" if given and matches else "no bug"
-        raise SetupError(
-            f"{self._campaign.out} has {how_many} with the id {given}. "
-            f"`sidecar bugs {self._campaign.out}` lists them."
+        matches = self._select(
+            "listed AND substr(id, 1, length(?1)) = ?1", printable(given.lower())
         )
+        return matches[choose_bug([[bug.id] for bug in matches], given, self.campaign.out)]
 
     def states(self) -> dict[str, int]:
         """Counts the bugs in each state, which is cheaper than reading them."""
@@ -107,16 +115,16 @@ class Catalog:
 
     def unwritten(self) -> list[tuple[Bug, int]]:
         """Returns the bugs whose files are out of date, each with its number of changes."""
-        with self._database.transaction(writing=False):
+        with self.database.transaction(writing=False):
             changes = dict(self._execute("SELECT id, unwritten FROM bugs WHERE unwritten"))
             return [(bug, changes[bug.id]) for bug in self._select("unwritten")]
 
     def mark_written(self, bug: Bug, changes: int) -> None:
         """Lists what was written. A change that another process made meanwhile stays due."""
-        with self._database.transaction():
+        with self.database.transaction():
             change = "UPDATE bugs SET unwritten = iif(unwritten = ?, 0, unwritten + 1) WHERE id = ?"
             self._execute(change, (changes, bug.id))
-            self._database.execute_many(
+            self.database.execute_many(
                 "UPDATE evidence SET listed = 1 WHERE bug = ? AND build = ? AND kind = ?",
                 [(bug.id, evidence.build, evidence.kind) for evidence in bug.evidence],
             )
@@ -160,7 +168,7 @@ class Catalog:
         evidence = defaultdict(list)
         for row in rows:
             bug, *_, build, kind, fixed, number, history, text = row
-            about, folder = json.loads(text), self._campaign.bug_folder(bug)
+            about, folder = json.loads(text), self.campaign.bug_folder(bug)
             about.update(
                 command=tuple(about["command"]),
                 notes=tuple(about["notes"]),
@@ -184,7 +192,7 @@ class Catalog:
             if number is not None:
                 # The build's name keeps the names of two instances apart, which CASR needs.
                 name = f"id:{number:06},sig:06,san:{build},kind:{kind},bug:{bug}"
-                about["crash_file"] = self._campaign.instance(build) / "crashes" / name
+                about["crash_file"] = self.campaign.instance(build) / "crashes" / name
             evidence[row[:5]].append(Evidence(build=build, kind=kind, fixed=bool(fixed), **about))
         return [
             Bug(
@@ -192,8 +200,8 @@ class Catalog:
                 count=count,
                 muted=bool(muted),
                 last_seen=last_seen,
-                input=self._campaign.bug_folder(bug) / "input",
-                smallest_input=self._campaign.bug_folder(bug) / "smallest",
+                input=self.campaign.bug_folder(bug) / "input",
+                smallest_input=self.campaign.bug_folder(bug) / "smallest",
                 evidence=tuple(sorted(pieces, key=_how_telling)),
                 **json.loads(about),
             )
@@ -207,8 +215,8 @@ class Catalog:
         )
         stalls = []
         for build, number, kind, source in rows:
-            saved = self._campaign.instance(build) / f"hangs/id:{number:06},san:{build},kind:{kind}"
-            report = self._campaign.home / f"hangs/{build}.{number:06}.txt"
+            saved = self.campaign.instance(build) / f"hangs/id:{number:06},san:{build},kind:{kind}"
+            report = self.campaign.home / f"hangs/{build}.{number:06}.txt"
             stalls.append(KeptStall(build, number, kind, source, saved, report))
         return stalls
 

@@ -1,6 +1,7 @@
 """Finds the bug that a signature belongs to. A key, once filed, keeps resolving to its bug."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Iterator
 
 import xxhash
@@ -25,8 +26,11 @@ def is_other_code(signature: Signature, key: str, *, has_text: bool) -> bool:
 
 
 def usual_id(signature: Signature, attempt: int = 0) -> str:
-    seed = f"{signature.family} {signature.by_text or signature.by_position} {attempt}"
-    return xxhash.xxh3_64_hexdigest(seed.encode())[:_ID_DIGITS]
+    return _id_of(signature.family, signature.by_text or signature.by_position, attempt)
+
+
+def _id_of(family: str, key: str, attempt: int = 0) -> str:
+    return xxhash.xxh3_64_hexdigest(f"{family} {key} {attempt}".encode())[:_ID_DIGITS]
 
 
 class Identities:
@@ -57,6 +61,17 @@ class Identities:
     def all(self) -> list[tuple[str, str, str, bool]]:
         """Returns each family, key and bug, and whether the place is known by its text."""
         return list(self._execute("SELECT family, key, bug, has_text FROM signatures"))
+
+    def possible_ids(self) -> dict[str, set[str]]:
+        """Returns for each bug the ids that it gets, by what a campaign meets of it first."""
+        ids = defaultdict(set)
+        for family, key, bug, _ in self.all():
+            ids[bug].add(_id_of(family, key))
+        # MSan takes a use after free for a fault of the other family.
+        both = "SELECT key, bug FROM signatures JOIN evidence USING (bug) WHERE kind = ?"
+        for key, bug in self._execute(both, ("use-of-uninitialized-value",)):
+            ids[bug].add(_id_of("memory", key))
+        return ids
 
     def new_id(self, signature: Signature, agreed: str | None) -> str:
         """Returns a free id: the fleet's `agreed` one, else the same in every campaign."""

@@ -8,6 +8,14 @@ def is_clang(compiler: str) -> bool:
     return "clang" in name or name in ("afl-cc", "afl-c++")
 
 
+def output_of(command: list[str], source: str = "") -> str:
+    """Returns a command's output, which is empty if it fails."""
+    import subprocess
+
+    done = subprocess.run(command, input=source, capture_output=True, text=True, errors="replace")
+    return "" if done.returncode else done.stdout
+
+
 def find_clang(*, cxx: bool = False) -> str | None:
     """Finds clang 19, which the tests use, else the default one, else the newest."""
     name = "clang++" if cxx else "clang"

@@ -7,7 +7,7 @@ from sidecar.bindings.files import installed_file
 from sidecar.model.errors import SetupError
 from sidecar.oracles import ORACLES
 from sidecar.oracles.base import Oracle
-from sidecar.toolchain.compilers import find_clang, is_clang
+from sidecar.toolchain.compilers import find_clang, is_clang, output_of
 from sidecar.toolchain.invocation import Invocation
 
 
@@ -18,6 +18,7 @@ class Flavour:
     is_fuzzed = False  # so it is built for speed, and not for reports
     steers = False  # it needs the tracing of comparisons
     needs_bridges = False  # to libraries that are not instrumented
+    needs_libcxx = False  # an instrumented one
 
     def default_compiler(self, call: Invocation, *, cxx: bool) -> str | None:
         return find_clang(cxx=cxx)
@@ -31,6 +32,9 @@ class Flavour:
     def link_flags(self, compiler: str, call: Invocation) -> list[str]:
         """Returns the linker flags that go before the user's."""
         return tap_link_flags() if _links_libfuzzer(compiler, call) else []
+
+    def last_link_flags(self, call: Invocation) -> list[str]:
+        return []
 
 
 def _is_afl_cc(compiler: str) -> bool:
@@ -91,7 +95,7 @@ class _Fuzz(Flavour):
                 "with SIDECAR_CC=afl-clang-fast for AFL++, or else with -fsanitize=fuzzer-no-link "
                 "in CFLAGS and CXXFLAGS."
             )
-        if not is_clang(compiler) and "__clang__" not in _output_of(
+        if not is_clang(compiler) and "__clang__" not in output_of(
             [compiler, "-x", "c", "-", "-E", "-dM"]
         ):
             raise SetupError(
@@ -107,6 +111,7 @@ class _Fuzz(Flavour):
 class _Stock(Flavour):
     def __init__(self, oracle: Oracle) -> None:
         self.flags, self._oracle = oracle.flags, oracle
+        self.needs_libcxx = oracle.needs_instrumented_libraries
 
     def link_flags(self, compiler: str, call: Invocation) -> list[str]:
         flags = super().link_flags(compiler, call)
@@ -114,13 +119,9 @@ class _Stock(Flavour):
             flags += ("-Xlinker", installed_file(files.BUILD_TOOLS))
         return flags
 
-
-def _output_of(command: list[str], source: str = "") -> str:
-    """Returns a command's output, which is empty if it fails."""
-    import subprocess
-
-    done = subprocess.run(command, input=source, capture_output=True, text=True, errors="replace")
-    return "" if done.returncode else done.stdout
+    def last_link_flags(self, call: Invocation) -> list[str]:
+        is_needed = call.links_program and self._oracle.needs_instrumented_libraries
+        return ["-Xlinker", installed_file(files.MSAN_LIBC)] * is_needed
 
 
 def _whole_archive(archive: str) -> list[str]:
@@ -137,10 +138,10 @@ class _OwnRuntime(Flavour):
 
     def require(self, compiler: str, call: Invocation) -> None:
         asked = [compiler, *call.machine_flags, "-x", "c", "-", "-o", "-"]
-        assembly = _output_of([*asked, "-S", *self.compile_flags()], self._PROBE)
+        assembly = output_of([*asked, "-S", *self.compile_flags()], self._PROBE)
         if self.sign in assembly and "%rsp" in assembly:
             return
-        if (macros := _output_of([*asked, "-E", "-dM"])) and "__x86_64__" not in macros:
+        if (macros := output_of([*asked, "-E", "-dM"])) and "__x86_64__" not in macros:
             raise SetupError(
                 f"A {self.name} build needs x86-64, and {compiler} is compiling for something "
                 "else. Use SIDECAR_BUILD=asan there."
@@ -175,7 +176,7 @@ class _Light(_OwnRuntime):
             return flags
         # clang leaves libFuzzer out together with ASan's runtime.
         for name in ("libclang_rt.fuzzer-x86_64.a", "libclang_rt.fuzzer.a"):
-            if os.path.isabs(path := _output_of([compiler, f"-print-file-name={name}"]).strip()):
+            if os.path.isabs(path := output_of([compiler, f"-print-file-name={name}"]).strip()):
                 return [*flags, *tap_link_flags(), *_whole_archive(path), "-lstdc++", "-lm"]
         raise SetupError(f"{compiler} has no libFuzzer. Install libclang-rt-19-dev.")
 

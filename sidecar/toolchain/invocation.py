@@ -5,9 +5,10 @@ import os
 _STOPS_EARLY = {"-c", "-S", "-E", "-M", "-MM", "-fsyntax-only", "--analyze"}
 _NOT_A_PROGRAM = {"-shared", "--shared", "-nostdlib"}
 _LIBFUZZER = {"fuzzer", "fuzzer-no-link"}
+_CXX_SUFFIXES = (".cc", ".cpp", ".cxx", ".c++", ".cp", ".C", ".CPP")
 _TAKES_VALUE = {
     *("-o", "-x", "-I", "-L", "-D", "-U", "-B", "-MF", "-MT", "-MQ", "-include", "-isystem"),
-    *("-target", "--sysroot", "-Xlinker", "-Xclang", "-mllvm"),
+    *("-target", "--sysroot", "-Xlinker", "-Xclang", "-mllvm", "-stdlib++-isystem"),
 }
 # Where CMake and Meson try things out. Autoconf goes by the file's name.
 _PROBE_FOLDERS = ("/CMakeFiles/CMakeTmp", "/CMakeFiles/CMakeScratch/", "/meson-private")
@@ -54,6 +55,9 @@ class Invocation:
         self.links = not headers and _STOPS_EARLY.isdisjoint(expanded) and "-r" not in expanded
         self.links_program = self.links and _NOT_A_PROGRAM.isdisjoint(expanded)
         self.compiles_c = "-E" not in expanded and any(word.endswith(".c") for word in self.inputs)
+        self.compiles_cxx = "c++" in expanded or any(
+            word.endswith(_CXX_SUFFIXES) for word in self.inputs
+        )
         self.is_static = "-static" in expanded or "-static-pie" in expanded
         self.sanitizers = sorted(sanitizers - _LIBFUZZER)
         self.uses_libfuzzer = not sanitizers.isdisjoint(_LIBFUZZER)

@@ -11,6 +11,8 @@ from sidecar.model.errors import SetupError
 from sidecar.toolchain.compilers import is_clang
 from sidecar.toolchain.flavours import FLAVOURS, Flavour, tap_link_flags
 from sidecar.toolchain.invocation import Invocation
+from sidecar.toolchain.libcxx import with_libcxx
+from sidecar.toolchain.orders import as_ordered
 
 _DEBUGGABLE = ("-g", "-fno-omit-frame-pointer")
 # These only steer libFuzzer's mutations, and would make each check several times as dear.
@@ -37,15 +39,17 @@ def command_for(compiler: str, call: Invocation, flavour: Flavour) -> list[str]:
         last += ("-Xclang", "-include", "-Xclang", files.installed_file(files.CHECKED_ABS))
     if flavour.is_fuzzed and call.sanitizers:  # which some projects set for every harness
         last.append(f"-fno-sanitize={','.join(call.sanitizers)}")
-    if flavour.flags and not flavour.is_fuzzed:
+    if flavour.flags:
         words = [word for word in words if word not in _UNFIT]
+        if not call.links_program and any("no-undefined" in w or ",defs" in w for w in words):
+            last.append("-Wl,-z,undefs")  # for the spellings that _UNFIT lacks
+    if flavour.flags and not flavour.is_fuzzed:
         # The checked variants of libc's functions go around the sanitizers' interceptors.
         last.append("-Wp,-U_FORTIFY_SOURCE")
         last += exact_stack_flags(name)
-        if not call.links_program and any("no-undefined" in w or ",defs" in w for w in words):
-            last.append("-Wl,-z,undefs")  # for the spellings that _UNFIT lacks
         if call.uses_libfuzzer and not flavour.steers:
             last.append(_NO_STEERING)
+    last += flavour.last_link_flags(call)
     # First, so that a harness in a static library is still found.
     first = flavour.link_flags(compiler, call)
     return [compiler, *first, *words, *last, *("-Qunused-arguments",) * is_clang(name)]
@@ -82,15 +86,21 @@ def _run(cxx: bool) -> int:
     if os.path.basename(compiler) in ("sidecar-cc", "sidecar-c++"):
         raise SetupError(f"{variable} is {compiler} itself. Name the real compiler, or unset it.")
 
+    def in_full(compiler: str) -> list[str]:
+        ordered = as_ordered(call)
+        if flavour.needs_libcxx:
+            ordered = with_libcxx(ordered, compiler, cxx=cxx)
+        return command_for(compiler, ordered, flavour)
+
     command = [compiler, *call.words]
     try:
         # Sanitized, a probe leaks or misjudges the stack, and the build would run other code.
         if call.is_probe and call.links_program and flavour.flags:
             if (status := _link_plain(command)) is not None:
                 return status
-            command = command_for(compiler, call, flavour)
+            command = in_full(compiler)
         elif call.inputs and not call.is_probe:
-            command = command_for(compiler, call, flavour)
+            command = in_full(compiler)
         if flavour.needs_bridges and call.inputs and call.links_program:
             from sidecar.toolchain.bridges import link_with_bridges
 

@@ -20,6 +20,8 @@ FORTIFIED = (
     "The build has _FORTIFY_SOURCE, whose checked copies MSan cannot see, so it may report values "
     "that are initialised. Build it with -U_FORTIFY_SOURCE."
 )
+_UNSEEN_WRITES = "MSan cannot see the writes of"
+BLIND_SPOTS = (_UNSEEN_WRITES, FORTIFIED)  # how the notes begin that say why MSan may be wrong
 _EXCERPTS = 8  # for each stack
 _COLUMNS = 300
 
@@ -84,7 +86,7 @@ def doubts(report: Report, signature: Signature, libraries: Sequence[str]) -> It
         libraries = [name for name in libraries if not _CXX_LIBRARY.match(name)]
     if report.kind == kinds.UNINITIALISED and libraries:
         yield (
-            f"MSan cannot see the writes of {', '.join(libraries)}. If the value came from there, "
+            f"{_UNSEEN_WRITES} {', '.join(libraries)}. If the value came from there, "
             "this report is false; build every library with MSan to be sure."
         )
     if report.caught:

@@ -20,7 +20,7 @@ _RUNTIME_FUNCTION = re.compile(
 )
 # Not all of /usr/include: a header-only library there may be the very thing under test.
 _RUNTIME_FILE = re.compile(
-    r"/compiler-rt/|/libsanitizer/|/include/c\+\+/|/lib/(clang|gcc)/"
+    r"/compiler-rt/|/libsanitizer/|/include/c\+\+/|/lib/(clang|gcc)/|/libcxx(abi)?/src/"
     r"|^/usr/include/([\w-]+/)?(bits|sys)/"
     r"|^/usr/include/(ctype|inttypes|math|stdio|stdlib|strings?|unistd|wchar)\.h$"
 )

@@ -35,7 +35,7 @@ def symbolize(report: Report, stderr: str, symbols: Symbols) -> Report:
     faulted = report.kind in ("SEGV", "BUS") and BAD_CALL not in report.text
     if faulted and oracle_named(report.sanitizer).finds_overflows and report.frames:
         raw[0] = Stack("", (_check_of(report.frames[0], symbols), *report.frames[1:]))
-    report = replace(report, stacks=tuple(_symbolize_stack(stack, symbols) for stack in raw))
+    report = replace(report, stacks=tuple(symbolize_stack(stack, symbols) for stack in raw))
 
     functions = [frame.function or "" for frame in report.frames]
     if report.kind == "ABRT" and any("__assert" in name for name in functions):
@@ -74,7 +74,7 @@ def _check_of(access: Frame, symbols: Symbols) -> Frame:
     return access
 
 
-def _symbolize_stack(stack: Stack, symbols: Symbols) -> Stack:
+def symbolize_stack(stack: Stack, symbols: Symbols) -> Stack:
     frames = [frame for address in stack.frames for frame in symbols.frames(address)]
     # A runtime's helpers have names like anyone's, but they stand above its entry point.
     for index, frame in enumerate(frames[:4]):

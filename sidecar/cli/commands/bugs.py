@@ -5,16 +5,15 @@ from pathlib import Path
 
 import click
 
+from sidecar.cli.findings import findings_in
 from sidecar.cli.fleet import print_fleet_bugs, require_one, viewing
 from sidecar.cli.options import PATH, fleet_view_options, json_option
-from sidecar.cli.store import opened
-from sidecar.cli.summary import print_gaps
-from sidecar.cli.terminal import console, print_json, print_line, shown
-from sidecar.cli.views import bug_table, by_urgency, print_bug
-from sidecar.daemon.status import gaps, read_status
+from sidecar.cli.summary import print_bugs, print_gaps
+from sidecar.cli.terminal import print_json, print_line, shown
+from sidecar.cli.views import by_urgency, print_bug
+from sidecar.daemon.status import gaps
 from sidecar.model.text import counted
-from sidecar.report.describe import bug_json, circumstances, shell_word
-from sidecar.store.catalog import Catalog
+from sidecar.report.describe import bug_json, circumstances
 
 
 @click.command()
@@ -34,26 +33,22 @@ def bugs(
             print_fleet_bugs(view, bug_id, as_json)
         return
     assert out
-    with opened(out) as (database, own):
-        catalog = Catalog(database, own)
-        with database.transaction(writing=False):  # so that what is not yet listed shows as a gap
-            found = by_urgency(catalog.bugs()) if bug_id is None else [catalog.bug(bug_id)]
-            status = read_status(database, own) if bug_id is None and not as_json else {}
+    with findings_in(out) as found:
+        listed = by_urgency(found.bugs()) if bug_id is None else [found.bug(bug_id)]
         if as_json:
-            print_json([bug_json(bug) for bug in found])
+            print_json([bug_json(bug) for bug in listed])
         elif bug_id is not None:
-            bug = found[0]
+            bug = listed[0]
             state = ("State", f"{bug.state}, {counted(bug.count, 'crash', 'crashes')}")
             inputs = ("Input", str(bug.input)), ("Smallest", str(bug.smallest_input))
-            print_bug(catalog, bug, [state, *circumstances(bug, bug.lead), *inputs])
+            print_bug(found.catalog_of(bug), bug, [state, *circumstances(bug, bug.lead), *inputs])
         else:
-            if found:
-                console().print(bug_table(found))
-                print(f"\nFor one in full: sidecar bugs {shell_word(str(out))} {found[0].id}")
-            else:
+            print_bugs(listed, out, len(listed), spaced=False)
+            if not listed:
                 print("No bugs so far.")
-            if stalls := catalog.stalls():
+            if stalls := [stall for each in found.catalogs.values() for stall in each.stalls()]:
                 print("\nNot counted as bugs:")
             for stall in stalls:
                 print_line(f"  {stall.kind} on {stall.build}: {shown(stall.input)}")
+            status = found.status()
             print_gaps(gaps(status, drained=status["running"]))

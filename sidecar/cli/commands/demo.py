@@ -17,7 +17,7 @@ from sidecar.cli.summary import print_summary
 from sidecar.cli.terminal import console, plain, print_bold, shown
 from sidecar.cli.views import funnel
 from sidecar.daemon.status import read_status
-from sidecar.launch.fuzzer import fuzzer_environment, plan
+from sidecar.launch.fuzzer import UNATTENDED, fuzzer_environment, plan
 from sidecar.model.campaign import Campaign
 from sidecar.model.errors import SetupError
 from sidecar.model.settings import Settings
@@ -27,15 +27,6 @@ from sidecar.toolchain.demo import build_commands, prepare
 
 _PLANTED_BUGS = 3
 _SECONDS = 50
-
-# So that it runs on a laptop as it is. A real campaign should heed afl-fuzz's advice instead.
-_FORGIVING = {
-    "AFL_AUTORESUME": "1",
-    "AFL_I_DONT_CARE_ABOUT_MISSING_CRASHES": "1",
-    "AFL_NO_AFFINITY": "1",
-    "AFL_NO_UI": "1",
-    "AFL_SKIP_CPUFREQ": "1",
-}
 
 
 @click.command()
@@ -64,7 +55,7 @@ def demo(out: Path) -> int:
     with contextlib.closing(client):
         client.join()
         inherited = {k: v for k, v in os.environ.items() if not re.search("^AFL_|SAN_OPTIONS", k)}
-        environment = fuzzer_environment(launch, inherited | _FORGIVING, None)
+        environment = fuzzer_environment(launch, inherited | UNATTENDED, None)
         _fuzz(launch.words, environment, campaign, folder / "afl-fuzz.log")
         wait_for_owed(client, 5)
         client.leave()

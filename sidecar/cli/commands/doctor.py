@@ -29,8 +29,9 @@ _MARGIN = " " * 11
 @click.command(cls=WithTargetArguments)
 @builds_option
 @limit_options
+@click.option("-v", "--verbose", is_flag=True, help="Print the sanitizers' options too.")
 @json_option
-def doctor(as_json: bool, **flags: Any) -> int:
+def doctor(verbose: bool, as_json: bool, **flags: Any) -> int:
     """Check this host and each build, and say what to put right.
 
     Exits with 1 if something would keep a campaign from working. Changes no setting. Each build is
@@ -57,7 +58,10 @@ def doctor(as_json: bool, **flags: Any) -> int:
         _print_section("Host", host)
         for path, findings in builds.items():
             _print_section(shown(path), findings)
-        _print_section("Sanitizer options for checks", environment, options)
+        if verbose or environment:
+            _print_section(
+                "Sanitizer options for checks", environment, options if verbose else None
+            )
         verdict = counted(blockers, "blocker") if blockers else "Nothing blocks a campaign"
         verdict += f"; {counted(warnings, 'warning')}." if warnings else "."
         if not builds:

@@ -11,6 +11,7 @@ import click
 
 from sidecar.check.minimize import improvements
 from sidecar.check.replay import Replayer, choose, replaying
+from sidecar.cli.findings import locate
 from sidecar.cli.options import PATH, limit_options, path_option
 from sidecar.cli.settings import replay_settings
 from sidecar.cli.store import changing, opened
@@ -41,6 +42,7 @@ def minimize(
     out: Path, bug_id: str, given: Path | None, copy: Path | None, seconds: float, **flags: Any
 ) -> None:
     """Shrink a bug's input, keeping the same bug. The result becomes its smallest input."""
+    out, bug_id = locate(out, bug_id)
     with opened(out) as (database, campaign):
         catalog = Catalog(database, campaign)
         bug = catalog.bug(bug_id)

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import click
 
+from sidecar.cli.findings import findings_in
 from sidecar.cli.options import PATH
 from sidecar.cli.store import changing, opened
 from sidecar.cli.terminal import print_line, say
-from sidecar.store.catalog import Catalog
 
 
 @click.command()
@@ -27,13 +27,14 @@ def unmute(out: Path, ids: tuple[str, ...]) -> None:
 
 
 def _set_muted(out: Path, ids: tuple[str, ...], muted: bool) -> None:
-    with opened(out) as (database, campaign):
-        catalog = Catalog(database, campaign)
-        chosen = [catalog.bug(given).id for given in ids]
-        with changing(database, campaign) as writer:
-            for bug_id in chosen:
-                writer.set_muted(bug_id, muted)
-        for bug in map(catalog.bug, chosen):
+    with findings_in(out) as found:
+        entries = (bug for given in ids for bug in found.entries(given))
+        chosen = [(found.catalog_of(bug).campaign.out, bug.id) for bug in entries]
+    for folder, bug_id in chosen:
+        with opened(folder, trusted=True) as store, changing(*store) as writer:
+            writer.set_muted(bug_id, muted)
+    with findings_in(out, trusted=True) as found:
+        for bug in map(found.bug, ids):
             print_line(f"{bug.id} ({bug.title}) is {bug.state}.")
             if bug.muted and not muted:
                 say(f"A --suppress pattern matches {bug.id}. Run the daemon without that pattern.")

@@ -6,14 +6,12 @@ from pathlib import Path
 
 import click
 
+from sidecar.cli.findings import findings_in
 from sidecar.cli.options import PATH, path_option
-from sidecar.cli.store import opened
 from sidecar.cli.views import by_urgency
-from sidecar.daemon.status import read_status
 from sidecar.model.errors import SetupError
 from sidecar.report.data import collect
 from sidecar.report.files import write_for_user
-from sidecar.store.catalog import Catalog
 
 _BY_SUFFIX = {
     ".html": "html",
@@ -41,10 +39,10 @@ def report(out: Path, ids: tuple[str, ...], form: str | None, file: Path | None)
     if named := next((given for given in ids if Path(given).suffix.lower() in _BY_SUFFIX), None):
         raise SetupError(f"{named} is no id. To write that file, give: -o {named}")
     form = form or _BY_SUFFIX.get(file.suffix.lower() if file else "", "markdown")
-    with opened(out) as (database, campaign), database.transaction(writing=False):
-        catalog = Catalog(database, campaign)
-        bugs = [catalog.bug(given) for given in ids] or by_urgency(catalog.bugs())
-        data = collect(database, campaign, bugs, read_status(database, campaign), whole=not ids)
+    with findings_in(out) as found:
+        bugs = [found.bug(given) for given in ids] or by_urgency(found.bugs())
+        root = found.source_root(bugs)
+        data = collect(found.catalogs, bugs, found.status(), root, whole=not ids)
     content = importlib.import_module(f"sidecar.report.{form}").render(data).encode()
     if file and str(file) != "-":
         write_for_user(file, content)

@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 import click
 
 from sidecar.check.replay import choose, replaying
+from sidecar.cli.findings import locate
 from sidecar.cli.options import PATH, limit_options, path_option
 from sidecar.cli.settings import replay_settings
 from sidecar.cli.store import opened
@@ -38,6 +39,7 @@ _FLAKY_TRIES = 10
 @limit_options
 def repro(out: Path, bug_id: str, given: Path | None, gdb: bool, **flags: Any) -> int:
     """Run a bug's input again. Exits with 1 if it shows a bug, with 4 if that cannot be told."""
+    out, bug_id = locate(out, bug_id)
     with opened(out) as (database, campaign):
         catalog = Catalog(database, campaign)
         bug = catalog.bug(bug_id)

@@ -12,7 +12,7 @@ import click
 from sidecar.cli.alarms import Alarms
 from sidecar.cli.client import Client, wait_for_owed
 from sidecar.cli.foreground import run_in_foreground
-from sidecar.cli.options import daemon_options, path_option
+from sidecar.cli.options import daemon_options, drain_option, path_option
 from sidecar.cli.settings import settings_from
 from sidecar.cli.summary import UNCHECKED, Verdict, print_summary
 from sidecar.cli.terminal import say
@@ -28,13 +28,7 @@ _REJOIN_SECONDS = 2
 @click.command(context_settings={"allow_interspersed_args": False})
 @path_option("-o OUT", "The output directory. With afl-fuzz, it is its -o.", "out")
 @daemon_options
-@click.option(
-    "--drain",
-    type=click.FloatRange(min=0),
-    default=60,
-    metavar="SECONDS",
-    help="How long to wait for owed checks once the fuzzer has ended.  [default: 60]",
-)
+@drain_option
 @click.option("--snapshot", is_flag=True, help="Run afl-fuzz's target from a snapshot, not a fork.")
 @click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="-- FUZZER COMMAND")
 def run(

@@ -9,9 +9,9 @@ import click
 from rich.console import RenderableType
 from rich.live import Live
 
+from sidecar.cli.findings import status_and_bugs
 from sidecar.cli.fleet import fleet_screen, require_one, viewing
 from sidecar.cli.options import PATH, fleet_view_options, json_option
-from sidecar.cli.store import status_and_bugs
 from sidecar.cli.terminal import console, print_json
 from sidecar.cli.views import status_screen
 from sidecar.model.crash import Bug

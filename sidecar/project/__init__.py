@@ -1,0 +1,1 @@
+"""From a source tree to its builds, and from those to the fuzzers' commands."""

@@ -1,0 +1,7 @@
+cmake_minimum_required(VERSION 3.22)
+project(records C)
+add_compile_options(-Wall -Werror)
+add_library(record SHARED lib/record.c)
+set_target_properties(record PROPERTIES VERSION 1.2 SOVERSION 1)
+add_executable(whole fuzz/whole.c)
+target_link_libraries(whole record $ENV{LIB_FUZZING_ENGINE})
