@@ -19,7 +19,7 @@ def judge_options(user: Mapping[str, str]) -> list[Finding]:
     findings = []
     for variable, merged in merged_options(user).items():
         own = options.parse(user.get(variable, ""))
-        if kept := [key for key, value in own.items() if merged[key] == value]:
+        if kept := [f"{key}={value}" for key, value in own.items() if merged[key] == value]:
             findings.append(fine("options", f"Kept from your {variable}: {', '.join(kept)}."))
         # No warning, since afl-fuzz itself asks for abort_on_error=1.
         if lost := [f"{key}={value}" for key, value in own.items() if merged[key] != value]:

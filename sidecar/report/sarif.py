@@ -95,7 +95,7 @@ def _result(bug: Bug, rules: list[str], root: Path) -> Json:
         "stacks": stacks,  # unique, by the schema
         "partialFingerprints": {
             "sidecarBugId/v1": bug.id,
-            "primaryLocationLineHash": f"{bug.id}:1",  # the only one that GitHub reads
+            "primaryLocationLineHash": bug.id,  # the only one that GitHub reads
         },
         "occurrenceCount": max(bug.count, 1),
         "provenance": {

@@ -193,9 +193,9 @@ def test_the_merged_options_are_shown_with_what_was_overruled(shell):
     assert (asan["redzone"], asan["abort_on_error"], lsan["max_leaks"]) == ("64", "0", "5")
     messages = [finding["message"] for finding in said["host"]]
     assert "Overruled in your ASAN_OPTIONS: abort_on_error=1." in messages
-    assert "redzone=64" in shell.sidecar("doctor", "-v", env=env).stdout
+    assert "abort_on_error=0" in shell.sidecar("doctor", "-v", env=env).stdout
     short = shell.sidecar("doctor", env=env).stdout
-    assert "redzone=64" not in short and "Overruled" in short
+    assert "abort_on_error=0" not in short and "Overruled" in short
 
 
 @pytest.mark.parametrize("words", [("-w",), ("t.asan",), ("-w", "t.asan", "--timeout", "0")])

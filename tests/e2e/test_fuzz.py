@@ -49,7 +49,7 @@ def test_two_harnesses_list_their_bug_once_and_a_baseline_outlasts_a_move(shell,
         "results"
     ]
     assert result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] == "lib/record.c"
-    assert result["partialFingerprints"]["primaryLocationLineHash"] == f"{bug['id']}:1"
+    assert result["partialFingerprints"]["primaryLocationLineHash"] == bug["id"]
     assert "1 bug in" in shell.sidecar("report", "out", "--format", "html").stdout
     shell.sidecar("repro", "out", bug["id"], status=1)
     shell.sidecar("mute", "out", bug["id"])
