@@ -8,11 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from sidecar.cli.store import opened
-from sidecar.daemon.status import read_status
+from sidecar.daemon.status import gaps, read_status
 from sidecar.model.campaign import Campaign, Harnesses
 from sidecar.model.crash import Bug
 from sidecar.model.errors import SetupError
-from sidecar.project.record import read_fuzz_record
+from sidecar.project.record import FuzzRecord, read_fuzz_record
 from sidecar.report.harnesses import as_one, combined_status, same_bugs
 from sidecar.store.catalog import Catalog, choose_bug
 from sidecar.store.facts import Json
@@ -66,7 +66,20 @@ class Findings:
 
     def status(self) -> Json:
         each = {name: read_status(c.database, c.campaign) for name, c in self.catalogs.items()}
-        return each[""] if "" in each else combined_status(self.out, each, self.bugs())
+        if "" in each:
+            return each[""]
+        status, record = combined_status(self.out, each, self.bugs()), self._record
+        unchecked = (f"In the last run, {gap}." for gap in (record.unchecked if record else ()))
+        return status | {"warnings": [*unchecked, *status["warnings"]]}
+
+    def gaps(self) -> list[str]:
+        """Says what has gone unchecked."""
+        status, record = self.status(), self._record
+        return [*(record.unchecked if record else ()), *gaps(status, drained=status["running"])]
+
+    @property
+    def _record(self) -> FuzzRecord | None:
+        return read_fuzz_record(Harnesses(self.out))
 
     def source_root(self, bugs: Sequence[Bug]) -> Path:
         """Returns the repository of the bugs' files, or else the folder that stands for it."""

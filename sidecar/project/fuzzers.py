@@ -1,7 +1,9 @@
 """Chooses the fuzzers' commands for a harness, and the settings of its daemon."""
 
 import contextlib
+import functools
 import os
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -26,6 +28,14 @@ class Fuzzer:
     directory: Path
     variables: Mapping[str, str]
     log: Path
+
+
+@functools.cache
+def _fit_for_shell(path: Path) -> str:
+    """Returns a name for a path that needs no quotes, as libFuzzer's -fork gives a shell none."""
+    if shlex.quote(str(path)) == str(path) or not path.exists():
+        return str(path)
+    return f"/proc/{os.getpid()}/fd/{os.open(path, os.O_PATH)}"
 
 
 def fuzzers_for(
@@ -73,6 +83,11 @@ def fuzzers_for(
         elif harness.driver is Driver.LIBFUZZER and (target := launch.target):
             own = {name: variables[name] for name in OPTIONS & options.variables.keys()}
             launch = replace(launch, target=replace(target, stated={**target.stated, **own}))
+            out = _fit_for_shell(campaign.out)
+            words = [word.replace(f"{campaign.out}/", f"{out}/") for word in launch.words[1:]]
+            launch = replace(launch, words=[_fit_for_shell(harness.program), *words])
+            if temporary := variables.get("TMPDIR"):
+                variables["TMPDIR"] = _fit_for_shell(Path(temporary))
         fuzzers.append(Fuzzer(launch, directory, variables, campaign.home / f"{name}.log"))
     return fuzzers
 

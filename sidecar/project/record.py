@@ -37,6 +37,7 @@ class BuildRecipe(BaseModel):
 class FuzzRecord(BaseModel):
     source: str | None = None
     builds: str | None = None  # their folder
+    unchecked: list[str] = []  # what kept the last run from checking a harness
     served: dict[str, float] = {}  # each harness's seconds, on all its cores together
 
     def write(self, home: Harnesses) -> None:

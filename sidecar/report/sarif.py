@@ -88,7 +88,9 @@ def _result(bug: Bug, rules: list[str], root: Path) -> Json:
         "ruleIndex": rules.index(lead.kind),
         "level": "note" if bug.is_doubtful else _LEVELS[lead.severity],
         "message": _message(
-            f"{bug.title}: {lead.summary}. Severity {lead.severity}: {lead.severity_reason}."
+            bug.title
+            + f": {lead.summary}" * (lead.summary != lead.kind)
+            + f". Severity {lead.severity}: {lead.severity_reason}."
             + f" {DOUBTFUL_TITLE}." * bug.is_doubtful
         ),
         "locations": [_alert_location(bug, root)],

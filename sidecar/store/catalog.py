@@ -2,6 +2,7 @@
 
 import enum
 import json
+import shlex
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -66,9 +67,8 @@ def choose_bug(ids: Sequence[Sequence[str]], given: str, out: Path) -> int:
     matches = [n for n, own in enumerate(ids) if start and any(i.startswith(start) for i in own)]
     if len(matches) != 1:
         how_many = "more than one bug" if matches else "no bug"
-        raise SetupError(
-            f"{out} has {how_many} with the id {given}. `sidecar bugs {out}` lists them."
-        )
+        command = shlex.join(["sidecar", "bugs", str(out)])
+        raise SetupError(f"{out} has {how_many} with the id {given}. `{command}` lists them.")
     return matches[0]
 
 

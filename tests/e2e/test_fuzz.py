@@ -64,7 +64,7 @@ def test_two_harnesses_list_their_bug_once_and_a_baseline_outlasts_a_move(shell,
     for _ in range(2):
         shell.sidecar("baseline", "out", "-o", "more", "--add")
     assert (shell.folder / "more").read_text() == f"0123456789  # not found again\n{line}\n"
-    moved = source_tree(shell.folder, "elsewhere")
+    moved = source_tree(shell.folder, "else where")
     source = moved.folder / "lib/record.c"
     source.write_text("\n\n" + source.read_text().replace("  int unused", "\n\n  int unused"))
     moved.sidecar("build", "--engine", "libfuzzer", "--without", "msan", "--", "make", "whole")
@@ -109,6 +109,8 @@ def test_checks_that_could_not_be_done_give_4(shell, builds):
     words = ["--time", "2", "--cores", "1"]
     said = shell.sidecar("fuzz", "b", "-o", "out", *words, status=4).stdout
     assert "keyed has no msan build" in said and "whole has no sanitizer build" in said
+    for command in ("bugs", "status"):
+        assert "whole has no sanitizer build" in shell.sidecar(command, "out").stdout
 
     (shell.folder / "b/msan").rmdir()
     assert "No new bug." in shell.sidecar("fuzz", "b", "keyed", "-o", "out", *words).stdout

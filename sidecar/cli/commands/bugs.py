@@ -11,7 +11,6 @@ from sidecar.cli.options import PATH, fleet_view_options, json_option
 from sidecar.cli.summary import print_bugs, print_gaps
 from sidecar.cli.terminal import print_json, print_line, shown
 from sidecar.cli.views import by_urgency, print_bug
-from sidecar.daemon.status import gaps
 from sidecar.model.text import counted
 from sidecar.report.describe import bug_json, circumstances
 
@@ -50,5 +49,4 @@ def bugs(
                 print("\nNot counted as bugs:")
             for stall in stalls:
                 print_line(f"  {stall.kind} on {stall.build}: {shown(stall.input)}")
-            status = found.status()
-            print_gaps(gaps(status, drained=status["running"]))
+            print_gaps(found.gaps())

@@ -69,13 +69,13 @@ def fuzz(
         raise SetupError(f"The seeds {path} do not exist. Check -i, or start without it.")
     if not home.file.exists() and out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise SetupError(f"{out} is in use, and not by `sidecar fuzz`. Give -o a new folder.")
-    stale = [f"the last {kind} build failed" for kind in recipe.failed] if recipe else []
+    stale = [f"the last {kind} build was not made" for kind in recipe.failed] if recipe else []
     stale += (f"{h.name} has no {kind} build" for h in harnesses for kind in h.missing)
 
     with folder_lock(home.out, "Another `sidecar fuzz`"):
         record = read_fuzz_record(home) or FuzzRecord()
         record.source = recipe.source if recipe else None
-        record.builds = str(folder)
+        record.builds, record.unchecked = str(folder), []
         record.write(home)
         runs = [HarnessRun(each, Campaign.at(home.out / each.name), flags) for each in harnesses]
         for run in runs:
@@ -89,11 +89,12 @@ def fuzz(
         listed = ", ".join(each.name for each in harnesses)
         print_line(f"Fuzzing {listed} on {counted(cores, 'core')}, {how_long}.")
         fuzz_and_drain(runs, home, record, cores, seconds or math.inf, drain)
-        return _judge(home, runs, stale, known, baseline)
+        return _judge(home, record, runs, stale, known, baseline)
 
 
 def _judge(
     home: Harnesses,
+    record: FuzzRecord,
     runs: Sequence[HarnessRun],
     stale: Sequence[str],
     known: set[str],
@@ -119,12 +120,16 @@ def _judge(
                 for entry in found.entries_of(bug)
             )
         ]
+    passing: list[str] = []  # which each harness's own status tells for as long as they last
     own = {each["name"]: each for each in status["harnesses"]}
     for run in (run for run in runs if run.had_turn and not run.trouble):
         name = run.harness.name
-        unchecked += (f"{name}: {gap}" for gap in gaps(own[name], drained=run.drained))
+        passing += (f"{name}: {gap}" for gap in gaps(own[name], drained=run.drained))
         if not (run.has_executed and own[name]["checked"]):
             unchecked.append(f"{name}: no execution was checked")
+    record.unchecked = list(unchecked)
+    record.write(home)
+    unchecked += passing
 
     for line in ("", funnel(status), *warnings(status)):
         console().print(line)
