@@ -268,12 +268,10 @@ class Checker:
             doubt = "LeakSanitizer could not make its check."
         return Replayed([self._explain(each, given) for each in faulty], stall, doubt)
 
-    def with_verdicts(self, faults: Sequence[Fault], workspace: Workspace) -> list[Fault]:
-        """Adds a second opinion to the faults that may be false, if the fuzzed binary is known."""
+    def with_verdict(self, fault: Fault, workspace: Workspace) -> Fault:
+        """Adds a second opinion to a fault that may be false, if the fuzzed binary is known."""
         plain = self._plain
-        return [
-            with_verdict(f, plain.recipe, self.symbols, workspace) if plain else f for f in faults
-        ]
+        return with_verdict(fault, plain.recipe, self.symbols, workspace) if plain else fault
 
     def _defer(self, failure: Failure, case: _Case, checked: Checked) -> None:
         """Names a suspect. A new fault that it showed first does not wait for its turn."""
@@ -353,9 +351,9 @@ class Checker:
             fault = self._explain(replace(crash, after=None), case.input)
             faults[crash.key] = replace(fault, replays=_REPLAYS, repeats=repeats, history=history)
         plain_crashes, self._confirmed_at = self._plain_crashes(case), time.monotonic()
-        faults = {key: replace(each, plain_crashes=plain_crashes) for key, each in faults.items()}
-        judged = self.with_verdicts([*faults.values()], case.executors.workspace)
-        faults = dict(zip(faults, judged, strict=True))
+        for key, fault in faults.items():
+            judged = self.with_verdict(fault, case.executors.workspace)
+            faults[key] = replace(judged, plain_crashes=plain_crashes)
 
         with self._lock:
             if len(self._known) >= _MAX_REMEMBERED:

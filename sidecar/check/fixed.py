@@ -47,7 +47,7 @@ def replay_evidence(checker: Checker, replay: Replay, executors: Executors) -> R
     if is_clean and not (doubt or evidence.fixed or evidence.flaky):
         doubt = doubt_of_fix(then, evidence, replay.input, executors.workspace)
     identity = replace(then.identity, version=checker.identity.version)
-    faults = checker.with_verdicts(replayed.faults, executors.workspace)
+    faults = [checker.with_verdict(each, executors.workspace) for each in replayed.faults]
     return replace(replayed, faults=faults, doubt=doubt, identity=identity)
 
 

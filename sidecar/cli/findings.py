@@ -68,18 +68,18 @@ class Findings:
         each = {name: read_status(c.database, c.campaign) for name, c in self.catalogs.items()}
         if "" in each:
             return each[""]
-        status, record = combined_status(self.out, each, self.bugs()), self._record
-        unchecked = (f"In the last run, {gap}." for gap in (record.unchecked if record else ()))
+        status = combined_status(self.out, each, self.bugs())
+        unchecked = (f"In the last run, {gap}." for gap in self._unchecked)
         return status | {"warnings": [*unchecked, *status["warnings"]]}
 
     def gaps(self) -> list[str]:
         """Says what has gone unchecked."""
-        status, record = self.status(), self._record
-        return [*(record.unchecked if record else ()), *gaps(status, drained=status["running"])]
+        status = self.status()
+        return [*self._unchecked, *gaps(status, drained=status["running"])]
 
-    @property
-    def _record(self) -> FuzzRecord | None:
-        return read_fuzz_record(Harnesses(self.out))
+    @functools.cached_property
+    def _unchecked(self) -> list[str]:
+        return (read_fuzz_record(Harnesses(self.out)) or FuzzRecord()).unchecked
 
     def source_root(self, bugs: Sequence[Bug]) -> Path:
         """Returns the repository of the bugs' files, or else the folder that stands for it."""

@@ -12,8 +12,7 @@ from sidecar.execute.builds import inspect_binary
 from sidecar.model.build import Driver
 from sidecar.model.errors import SetupError
 from sidecar.project.options import Options, read_options
-from sidecar.project.record import FUZZ
-from sidecar.toolchain.flavours import FLAVOURS
+from sidecar.project.record import FUZZ, SANITIZER_KINDS
 
 _NAMES_SHOWN = 12
 
@@ -75,7 +74,7 @@ def _chosen(folder: Path, names: Sequence[str], has_args: bool) -> list[str]:
 def find_harnesses(folder: Path, names: Sequence[str], args: Sequence[str]) -> list[Harness]:
     """Returns those that are named; else the one program that takes `args`, or every harness."""
     chosen = _chosen(folder, names, bool(args))
-    kinds = [kind for kind in FLAVOURS if kind not in ("plain", FUZZ) and (folder / kind).is_dir()]
+    kinds = [kind for kind in SANITIZER_KINDS if (folder / kind).is_dir()]
     if not kinds:
         raise SetupError(f"{folder} has no sanitizer build. Run `sidecar build` until one works.")
     harnesses = []

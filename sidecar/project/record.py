@@ -10,9 +10,11 @@ from sidecar.model.campaign import Harnesses
 from sidecar.model.errors import SetupError
 from sidecar.oracles import ORACLES
 from sidecar.report.files import write_json
+from sidecar.toolchain.flavours import FLAVOURS
 
 FILE = "sidecar-build.json"
 FUZZ = "fuzz"
+SANITIZER_KINDS = [kind for kind in FLAVOURS if kind not in ("plain", FUZZ)]
 USUAL_KINDS = (FUZZ, *(name for name, oracle in ORACLES.items() if oracle.is_usual))
 
 Engine = Literal["afl", "libfuzzer"]

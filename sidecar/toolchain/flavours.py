@@ -33,7 +33,8 @@ class Flavour:
         """Returns the linker flags that go before the user's."""
         return tap_link_flags() if _links_libfuzzer(compiler, call) else []
 
-    def last_link_flags(self, call: Invocation) -> list[str]:
+    def last_flags(self, call: Invocation) -> list[str]:
+        """Returns the flags that this call needs after the user's."""
         return []
 
 
@@ -107,6 +108,11 @@ class _Fuzz(Flavour):
         handlers = ["-Xlinker", installed_file(files.EMPTY_HANDLERS)] * call.links
         return [*super().link_flags(compiler, call), *handlers]
 
+    def last_flags(self, call: Invocation) -> list[str]:
+        if not call.compiles_c:
+            return []
+        return ["-Xclang", "-include", "-Xclang", installed_file(files.CHECKED_ABS)]
+
 
 class _Stock(Flavour):
     def __init__(self, oracle: Oracle) -> None:
@@ -119,7 +125,7 @@ class _Stock(Flavour):
             flags += ("-Xlinker", installed_file(files.BUILD_TOOLS))
         return flags
 
-    def last_link_flags(self, call: Invocation) -> list[str]:
+    def last_flags(self, call: Invocation) -> list[str]:
         is_needed = call.links_program and self._oracle.needs_instrumented_libraries
         return ["-Xlinker", installed_file(files.MSAN_LIBC)] * is_needed
 

@@ -6,7 +6,6 @@ It runs thousands of times in a build, so it imports only the standard library, 
 import os
 import sys
 
-from sidecar.bindings import files
 from sidecar.model.errors import SetupError
 from sidecar.toolchain.compilers import is_clang
 from sidecar.toolchain.flavours import FLAVOURS, Flavour, tap_link_flags
@@ -35,8 +34,6 @@ def command_for(compiler: str, call: Invocation, flavour: Flavour) -> list[str]:
     flavour.require(compiler, call)
     name = os.path.basename(compiler)
     words, last = call.words, [*_DEBUGGABLE, *flavour.compile_flags()]
-    if flavour.is_fuzzed and call.compiles_c:
-        last += ("-Xclang", "-include", "-Xclang", files.installed_file(files.CHECKED_ABS))
     if flavour.is_fuzzed and call.sanitizers:  # which some projects set for every harness
         last.append(f"-fno-sanitize={','.join(call.sanitizers)}")
     if flavour.flags:
@@ -49,7 +46,7 @@ def command_for(compiler: str, call: Invocation, flavour: Flavour) -> list[str]:
         last += exact_stack_flags(name)
         if call.uses_libfuzzer and not flavour.steers:
             last.append(_NO_STEERING)
-    last += flavour.last_link_flags(call)
+    last += flavour.last_flags(call)
     # First, so that a harness in a static library is still found.
     first = flavour.link_flags(compiler, call)
     return [compiler, *first, *words, *last, *("-Qunused-arguments",) * is_clang(name)]

@@ -88,9 +88,9 @@ def test_a_copy_is_built_afresh_and_keeps_its_links_to_itself(tmp_path):
     (source / "build/CMakeFiles").mkdir(parents=True)
     for name, content in {"a.c": b"", "a.o": b"\x7fELF", "build/CMakeCache.txt": b""}.items():
         (source / name).write_bytes(content)
-    (tmp_path / "shared.h").touch()
+    (tmp_path / "common.h").touch()
     (source / "inside.c").symlink_to(source / "a.c")
-    (source / "outside.h").symlink_to("../shared.h")
+    (source / "outside.h").symlink_to("../common.h")
     copy_tree(source, copy)
     assert sorted(os.listdir(copy)) == ["a.c", "a.o", "inside.c", "outside.h"]
     assert (copy / "a.o").stat().st_mtime == LONG_AGO < (copy / "a.c").stat().st_mtime

@@ -19,11 +19,17 @@ from sidecar.model.text import counted, duration, printable, printable_lines
 from sidecar.project import advice, libcxx
 from sidecar.project.build import KindBuild, require_compilers
 from sidecar.project.harnesses import programs_in
-from sidecar.project.record import FUZZ, USUAL_KINDS, BuildRecipe, Engine, read_recipe
+from sidecar.project.record import (
+    FUZZ,
+    SANITIZER_KINDS,
+    USUAL_KINDS,
+    BuildRecipe,
+    Engine,
+    read_recipe,
+)
 from sidecar.report.describe import shell_line
 from sidecar.toolchain.flavours import FLAVOURS
 
-_KINDS = [kind for kind in FLAVOURS if kind not in ("plain", FUZZ)]
 _FLAGS = ("CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "LIBS", "PKG_CONFIG_PATH")
 _NAMES_SHOWN = 8
 _NO_PROGRAM = (
@@ -44,7 +50,7 @@ class _WithCommand(WithTargetArguments):
     "more",
     multiple=True,
     metavar="KIND...",
-    help=f"Build these too: {', '.join(kind for kind in _KINDS if kind not in USUAL_KINDS)}.",
+    help=f"Build these too: {', '.join(k for k in SANITIZER_KINDS if k not in USUAL_KINDS)}.",
 )
 @click.option("--without", multiple=True, metavar="KIND", help="Leave out asan or msan.")
 @click.option(
@@ -94,7 +100,7 @@ def build(
         recipe.failed = list(recipe.kinds)  # until they have worked
         recipe.write(folder)
         (folder / ".gitignore").write_text("*\n")
-        for kind in set(_KINDS) - set(recipe.kinds):  # or old code would be checked
+        for kind in set(SANITIZER_KINDS) - set(recipe.kinds):  # or old code would be checked
             remove(folder / kind)
         builds = [KindBuild(recipe, folder, kind) for kind in recipe.kinds]
         # The first ones show whether the project has any C++.
@@ -141,10 +147,10 @@ def _recipe(folder: Path, command: Sequence[str] | None) -> BuildRecipe:
 
 def _kinds(given: Sequence[str]) -> list[str]:
     kinds = ",".join(given).replace(",", " ").split()
-    if unknown := [kind for kind in kinds if kind not in _KINDS]:
+    if unknown := [kind for kind in kinds if kind not in SANITIZER_KINDS]:
         raise SetupError(
-            f"{unknown[0]} is no kind of sanitizer build. Choose from {', '.join(_KINDS)}, and put "
-            "the command after `--`."
+            f"{unknown[0]} is no kind of sanitizer build. Choose from "
+            f"{', '.join(SANITIZER_KINDS)}, and put the command after `--`."
         )
     return kinds
 
