@@ -9,7 +9,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from sidecar.check import proof
@@ -21,7 +21,7 @@ from sidecar.execute import options
 from sidecar.execute.builds import inspect_binary
 from sidecar.execute.executor import Engine, Engines, Executor, Executors, Workspace
 from sidecar.execute.recipe import Recipe
-from sidecar.model.build import PLAIN, Build
+from sidecar.model.build import PLAIN, Build, Style
 from sidecar.model.crash import Crash, Fault, Stall
 from sidecar.model.errors import BuildError
 from sidecar.model.job import Checked, Proven, Replayed
@@ -32,6 +32,7 @@ from sidecar.oracles.base import LEAK, NO_SANITIZER
 from sidecar.schedule.hangs import ShortLimit
 from sidecar.triage import kinds
 from sidecar.triage.crash import Triage, TriagedCrash
+from sidecar.triage.links import links_of, may_explain, with_true_origin
 
 WHOLE_BATCH_MS = 3_600_000
 STALLS_KEPT = 10  # of each kind
@@ -41,6 +42,9 @@ _REPLAYS = 3
 _CONFIRMING_SECONDS = 15  # new faults come in bursts, so their servers are kept this long
 _MAX_HISTORY_BYTES = 16 << 20
 _MAX_REMEMBERED = 1 << 14
+_MAX_WAYS = 32  # to one fault, that are each confirmed
+_SAMPLED = (2, 3, 16, 256, 4096)  # sightings of a fault that are confirmed, even by a known way
+_YOUNG = 8  # sightings, up to which a saved input's report gives the next input a fresh child
 
 
 @dataclass
@@ -48,6 +52,7 @@ class _Known:
     fault: Fault
     smallest: int
     sightings: Counter[bool]  # by whether the input was the first in its child
+    ways: set[object] = field(default_factory=set)  # its callers, with what came before it
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,7 @@ class _Case:
     leaks: bool
     engine: Engine
     executors: Executors
+    others: Sequence["Checker"] = ()  # whose builds may show what leads to its fault
     hangs: bool = False  # after its reports, so no run need wait for its end
 
     def run_alone(self, *, detailed: bool = False) -> Failure | None:
@@ -195,10 +201,12 @@ class Checker:
         slice_ms: int = WHOLE_BATCH_MS,
         owner: str = "",
         may_defer: bool = False,
+        others: Sequence["Checker"] = (),
     ) -> Checked:
         """Runs inputs until the slice is over, and examines each that fails.
 
         With `may_defer`, those that run long are only named as suspects, for `check_suspect`.
+        A new fault's input also runs on the `others`, for its links.
         """
         engine, contents = self.engine, [each.data for each in inputs]
         limit_ms = self._limit.get(leaks=leaks) if may_defer else None
@@ -208,7 +216,7 @@ class Checker:
         checked = Checked(ran.done, ran.cpu_seconds, clean=ran.done)
         for failure in ran.failures:
             before = inputs[failure.first_in_child : failure.index]
-            case = _Case(inputs[failure.index], before, owner, leaks, engine, executors)
+            case = _Case(inputs[failure.index], before, owner, leaks, engine, executors, others)
             if may_defer and failure.ending is Ending.TIMED_OUT:
                 self._defer(failure, case, checked)
             else:
@@ -221,13 +229,32 @@ class Checker:
                     slice_ms=slice_ms,
                     owner=owner,
                     may_defer=may_defer,
+                    others=others,
                 )
+            if leaks and self._hides_later_reports(failure, owner):
+                checked.clean -= ran.done - failure.index - 1
+                checked.done = failure.index + 1
+                break
         return checked
 
-    def check_suspect(self, given: Input, executors: Executors, *, leaks: bool) -> Checked:
+    def _hides_later_reports(self, failure: Failure, owner: str) -> bool:
+        """Tells whether the inputs after a failure are worth running again, in another child.
+
+        UBSan reports a place once in a process, which would hide a young fault's other callers.
+        """
+        crashes = self._triage.skim(failure)
+        if failure.ending is not Ending.RETURNED or any(each.report.is_fatal for each in crashes):
+            return False
+        known = (self._known.get((owner, each.key)) for each in crashes if each.report.stated_file)
+        is_young = any(each and each.sightings.total() < _YOUNG for each in known)
+        return is_young and self.recipe.build.style is not Style.MAIN
+
+    def check_suspect(
+        self, given: Input, executors: Executors, *, leaks: bool, others: Sequence["Checker"] = ()
+    ) -> Checked:
         """Gives an input that ran long the whole time."""
         if self._stalls["timeout"] < STALLS_KEPT:
-            case = _Case(given, (), "", leaks, self.engine, executors)
+            case = _Case(given, (), "", leaks, self.engine, executors, others)
             executors.of(self.engine).start()
             checked, began = Checked(1, clean=1), time.monotonic()
             if failure := case.run_alone():
@@ -238,7 +265,7 @@ class Checker:
                 )
             if self.engine is case.engine:
                 return checked
-        return self.check([given], executors, leaks=leaks)
+        return self.check([given], executors, leaks=leaks, others=others)
 
     def replay(
         self,
@@ -248,6 +275,7 @@ class Checker:
         after: Sequence[bytes] = (),
         detailed: bool = True,
         leaks: bool = True,
+        others: tuple[Executors, Sequence["Checker"]] | None = None,
     ) -> Replayed:
         """Shows all faults of one run, known or not. `after` runs first, in the same child."""
         if after:
@@ -266,7 +294,9 @@ class Checker:
         doubt = None
         if failure and NO_LEAK_CHECK in failure.reports:
             doubt = "LeakSanitizer could not make its check."
-        return Replayed([self._explain(each, given) for each in faulty], stall, doubt)
+        case = others and _Case(given, (), "", leaks, self.engine, *others)
+        faults = self._explain(faulty, given, case)
+        return Replayed(faults, stall, doubt, stalled=[given.data] * bool(stall))
 
     def with_verdict(self, fault: Fault, workspace: Workspace) -> Fault:
         """Adds a second opinion to a fault that may be false, if the fuzzed binary is known."""
@@ -302,8 +332,9 @@ class Checker:
         case = replace(case, hangs=failure.ending is Ending.TIMED_OUT)
         with self._lock:
             pairs = [(each, self._known.get((case.owner, each.key))) for each in _faulty(crashes)]
-            is_new = any(_needs_confirming(crash, known, case) for crash, known in pairs)
-        if is_new:
+            ways = _ways([crash for crash, _ in pairs])
+            due = [_needs_confirming(crash, known, ways[crash.key], case) for crash, known in pairs]
+        if any(due):
             checked.crashes += self._confirm(_faulty(self._triage.read(failure)), case)
             return
         for crash, known in pairs:  # only the smallest input so far is verified
@@ -323,48 +354,80 @@ class Checker:
         failure = case.run_alone()
         return bool(failure and any(map(crash.resembles, self._triage.skim(failure))))
 
-    def _explain(self, crash: TriagedCrash, given: Input) -> Fault:
-        failed = self.symbols.failed
-        unnamed = any((frame.module, frame.offset) in failed for frame in crash.report.frames)
-        fault = self._triage.explain(crash, given)
-        return replace(fault, outline=self.version.outline, unnamed=unnamed)
+    def _explain(
+        self, crashes: Sequence[TriagedCrash], given: Input, case: _Case | None
+    ) -> list[Fault]:
+        """Makes the faults of one run. With a `case` they get their links."""
+        faults, failed = [], self.symbols.failed
+        shown: dict[Checker, list[TriagedCrash] | None] = {}
+        for index, crash in enumerate(crashes):
+            others = case.others if case and not case.hangs else ()
+            asked = [other for other in others if may_explain(other.build, self.build, crash)]
+            shown |= {other: other._show(case) for other in asked if case and other not in shown}
+            elsewhere = [(o.build.name, each) for o in asked for each in shown[o] or ()]
+            size, source = len(given.data), self.symbols.source
+            links = links_of(crash, crashes[:index], elsewhere, size, source) if case else ()
+            fault = replace(
+                self._triage.explain(crash, given, links),
+                signature=with_true_origin(crash, links),
+                outline=self.version.outline,
+                unnamed=any((each.module, each.offset) in failed for each in crash.report.frames),
+                compared=any(shown[other] is not None for other in asked),
+            )
+            faults.append(fault)
+        return faults
+
+    def _show(self, case: _Case) -> list[TriagedCrash] | None:
+        """Runs another build's case here. Returns None if this build cannot tell."""
+        with contextlib.suppress(BuildError):  # which its own jobs will meet and report
+            if self.is_current:
+                return _faulty(self._triage.read(case.run_on(self.engine, leaks=False)))
+        return None
 
     def _confirm(self, first: list[TriagedCrash], case: _Case) -> list[Crash]:
         """Runs the input alone for a full report. What that does not show again may be flaky."""
         full = _faulty(self._triage.read(case.run_alone(detailed=True)))
+        known = [self._known.get((case.owner, crash.key)) for crash in full]
+        firm = [each.fault for each in known if each and not each.fault.flaky]
+        is_judged = 0 < len(firm) == len(full)  # then this is only another way to them
         # A main may well hide a fault with an empty input, or a read past the input's end.
         comparable = full and case.input.data and not any(c.is_at_input_buffer for c in full)
-        skips_main = comparable and self.recipe.build.skips_main
+        skips_main = comparable and not is_judged and self.recipe.build.skips_main
         if skips_main and not case.run_on(self._through_main, leaks=case.leaks):
             self.engine = self._through_main  # it failed only for want of what `main` sets up
         if self.engine is not case.engine:
             return []
 
-        faults = {crash.key: self._explain(crash, case.input) for crash in full}
-        aliases = {}
+        explained = self._explain(full, case.input, case)
+        faults = {crash.key: fault for crash, fault in zip(full, explained, strict=True)}
+        aliases, ways = {}, _ways(first) | _ways(full)
         for crash in first:
             if twins := [other.key for other in full if crash.resembles(other)]:
                 aliases[crash.key] = crash.key if crash.key in twins else twins[0]
                 continue
             repeats = sum(self._repeats(crash, case) for _ in range(_REPLAYS))
             history = _history(case.before) if repeats < _REPLAYS else ()
-            fault = self._explain(replace(crash, after=None), case.input)
+            (fault,) = self._explain([replace(crash, after=None)], case.input, case)
             faults[crash.key] = replace(fault, replays=_REPLAYS, repeats=repeats, history=history)
-        plain_crashes, self._confirmed_at = self._plain_crashes(case), time.monotonic()
-        for key, fault in faults.items():
-            judged = self.with_verdict(fault, case.executors.workspace)
-            faults[key] = replace(judged, plain_crashes=plain_crashes)
+        if is_judged and len(faults) == len(firm):
+            for (key, fault), old in zip(faults.items(), firm, strict=True):
+                faults[key] = replace(fault, notes=old.notes, verdict=old.verdict)
+        else:
+            plain_crashes, self._confirmed_at = self._plain_crashes(case), time.monotonic()
+            for key, fault in faults.items():
+                judged = self.with_verdict(fault, case.executors.workspace)
+                faults[key] = replace(judged, plain_crashes=plain_crashes)
 
         with self._lock:
             if len(self._known) >= _MAX_REMEMBERED:
                 self._known.clear()
             for key, target in ({key: key for key in faults} | aliases).items():
-                known = self._known.get((case.owner, key))
-                if not known or known.fault.flaky:
-                    sightings = known.sightings if known else Counter([not case.before])
-                    self._known[case.owner, key] = _Known(
-                        faults[target], len(case.input.data), sightings
-                    )
+                entry = self._known.get((case.owner, key))
+                if not entry or entry.fault.flaky:
+                    sightings = entry.sightings if entry else Counter([not case.before])
+                    entry = _Known(faults[target], len(case.input.data), sightings)
+                    self._known[case.owner, key] = entry
+                entry.ways.add(ways[key])
         return [Crash(fault, case.input, not fault.flaky) for fault in faults.values()]
 
     @functools.cached_property
@@ -401,14 +464,25 @@ def _stall_kind(failure: Failure) -> str | None:
     return STALLS.get(Ending.OUT_OF_MEMORY if is_starved else failure.ending)
 
 
-def _needs_confirming(crash: TriagedCrash, known: _Known | None, case: _Case) -> bool:
+def _ways(crashes: Sequence[TriagedCrash]) -> dict[object, object]:
+    """Returns for each crash's key how a run came to it: its callers, and the first report."""
+    return {crash.key: (crash.callers, crashes[0].key) for crash in crashes}
+
+
+def _needs_confirming(crash: TriagedCrash, known: _Known | None, way: object, case: _Case) -> bool:
     # The quick stack of a leak may end in an allocation wrapper, with any caller behind it.
     if not known or (crash.report.kind == LEAK and not crash.signature.conclusive):
         return True
     # Another input may repeat a flaky fault, so try ever more rarely. One that failed first in its
     # child most likely does, so those are counted apart.
     known.sightings[not case.before] += 1
-    return known.fault.flaky and known.sightings[not case.before].bit_count() == 1
+    if known.fault.flaky:
+        return known.sightings[not case.before].bit_count() == 1
+    if way not in known.ways and len(known.ways) < _MAX_WAYS:
+        known.ways.add(way)
+        return True
+    # A quick report does not tell its object, nor what other builds show.
+    return known.sightings.total() in _SAMPLED
 
 
 def _history(before: Sequence[Input]) -> tuple[bytes, ...]:

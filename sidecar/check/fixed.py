@@ -37,18 +37,28 @@ def doubt_of_fix(
     return why_not_fixed(checker.subject, checker.version.outline, evidence, data, workspace)
 
 
-def replay_evidence(checker: Checker, replay: Replay, executors: Executors) -> Replayed:
-    evidence, given = replay.evidence, Input(replay.input, "replay")
-    then = _as_then(checker, evidence)
-    replayed = then.replay(given, executors.of(then.engine))
-    places = {(each.report.kind, _top_function(each.report.stacks)) for each in replayed.faults}
-    is_clean = (evidence.kind, _top_function(evidence.stacks)) not in places and not replayed.stall
-    doubt = replayed.doubt if evidence.kind == LEAK else None
+def replay_evidence(
+    checker: Checker, replay: Replay, executors: Executors, others: Sequence[Checker]
+) -> Replayed:
+    """Runs each of a bug's inputs alone. `others` are the campaign's other builds."""
+    evidence, then = replay.evidence, _as_then(checker, replay.evidence)
+    executor, peers = executors.of(then.engine), (executors, others if then is checker else ())
+    runs = [then.replay(Input(data, "replay"), executor, others=peers) for data in replay.inputs]
+    faults = [fault for run in runs for fault in run.faults]
+    stall = next((run.stall for run in runs if run.stall), None)
+    places = {(each.report.kind, _top_function(each.report.stacks)) for each in faults}
+    is_clean = (evidence.kind, _top_function(evidence.stacks)) not in places and not stall
+    doubt = next((run.doubt for run in runs if run.doubt and evidence.kind == LEAK), None)
     if is_clean and not (doubt or evidence.fixed or evidence.flaky):
-        doubt = doubt_of_fix(then, evidence, replay.input, executors.workspace)
+        doubt = doubt_of_fix(then, evidence, replay.inputs[0], executors.workspace)
+
+    judged = set()
+    for index, fault in enumerate(faults):  # the first of each is the one that becomes evidence
+        if fault.signature not in judged:
+            judged.add(fault.signature)
+            faults[index] = checker.with_verdict(fault, executors.workspace)
     identity = replace(then.identity, version=checker.identity.version)
-    faults = [checker.with_verdict(each, executors.workspace) for each in replayed.faults]
-    return replace(replayed, faults=faults, doubt=doubt, identity=identity)
+    return Replayed(faults, stall, doubt, identity, [data for r in runs for data in r.stalled])
 
 
 def _top_function(stacks: Sequence[Stack]) -> str | None:

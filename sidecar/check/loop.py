@@ -166,15 +166,16 @@ class CheckLoop:
 def _run(result: Result, checkers: Mapping[str, Checker], executors: Executors) -> None:
     """Runs one slice of the result's job, has what fails confirmed, and fills in the result."""
     job, checker = result.job, checkers[result.job.build]
-    tag = job.tag
+    tag, target = job.tag, checker.recipe.target
+    others = [c for c in checkers.values() if c is not checker and c.recipe.target == target]
     if isinstance(tag, Replay):
-        result.replayed = replay_evidence(checker, tag, executors)
+        result.replayed = replay_evidence(checker, tag, executors, others)
         return
     if isinstance(tag, Proof):
         result.proven = checker.prove(job.inputs, executors.workspace)
         return
     if isinstance(tag, Suspect) or (isinstance(tag, Given) and tag.suspects):
-        checked = checker.check_suspect(job.inputs[0], executors, leaks=job.leaks)
+        checked = checker.check_suspect(job.inputs[0], executors, leaks=job.leaks, others=others)
     else:
         checked = checker.check(
             job.inputs,
@@ -183,10 +184,11 @@ def _run(result: Result, checkers: Mapping[str, Checker], executors: Executors) 
             slice_ms=int(SLICE_SECONDS * 1000),
             owner=tag.owner if isinstance(tag, Given) else "",
             may_defer=not job.background and not isinstance(tag, Unexplained),
+            others=others,
         )
     result.checked = checked
     result.engine_state = checker.engine.state()
     if job.reference and (checked.crashes or checked.stalls):
         stock = checkers[job.reference]
-        check = functools.partial(stock.check, executors=executors, leaks=False)
+        check = functools.partial(stock.check, executors=executors, leaks=False, others=others)
         result.confirmed = stock.identity, stock.confirmer.take_over(checked, check)

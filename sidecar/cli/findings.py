@@ -10,11 +10,13 @@ from pathlib import Path
 from sidecar.cli.store import opened
 from sidecar.daemon.status import gaps, read_status
 from sidecar.model.campaign import Campaign, Harnesses
+from sidecar.model.causes import Correction, Join, as_causes, join_across, latest
 from sidecar.model.crash import Bug
 from sidecar.model.errors import SetupError
 from sidecar.project.record import FuzzRecord, read_fuzz_record
 from sidecar.report.harnesses import as_one, combined_status, same_bugs
 from sidecar.store.catalog import Catalog, choose_bug
+from sidecar.store.causes import Causes
 from sidecar.store.facts import Json
 from sidecar.store.identity import Identities
 
@@ -39,28 +41,56 @@ class Findings:
             for bug in catalog.bugs()
         )
 
+    @functools.cached_property
+    def corrections(self) -> dict[str, Correction]:
+        return latest(*(Causes(each.database).corrections() for each in self.catalogs.values()))
+
+    @functools.cached_property
+    def _all(self) -> list[Bug]:
+        """One bug for each group, with the cause that all campaigns agree on."""
+        bugs = list(map(as_one, self._groups))
+        if "" in self.catalogs:
+            return bugs
+        pairs = list(zip(bugs, self._groups, strict=True))
+        ids = {each.id: bug.id for bug, group in pairs for each in group}
+        said = {
+            bug.id: [Join(ids[b.cause], b.why or "") if b.cause in ids else None for b in group]
+            for bug, group in pairs
+        }
+        corrections = {
+            ids.get(bug, bug): Correction(at, cause and ids.get(cause, cause))
+            for bug, (at, cause) in self.corrections.items()
+        }
+        joins = join_across(said, corrections)
+        alone = {"cause": None, "why": None}
+        return [replace(b, **(joins[b.id]._asdict() if b.id in joins else alone)) for b in bugs]
+
     def bugs(self) -> list[Bug]:
-        """Returns each bug once, oldest first."""
-        return list(map(as_one, self._groups))
+        """Returns each cause once, with its symptoms, oldest first."""
+        return as_causes(self._all)
 
     def entries(self, given: str) -> list[Bug]:
         """Finds a bug by the start of any id that it has. Returns its entry in each campaign."""
-        ids = [[bug.id for bug in group] for group in self._groups]
-        return self._groups[choose_bug(ids, given, self.out)]
+        return self._groups[self._choose(given)]
+
+    def _choose(self, given: str) -> int:
+        return choose_bug([[bug.id for bug in group] for group in self._groups], given, self.out)
 
     def entries_of(self, bug: Bug) -> list[Bug]:
         lead = bug.id, bug.harnesses[:1]
         return next(g for g in self._groups if any((b.id, b.harnesses) == lead for b in g))
 
     def bug(self, given: str) -> Bug:
-        return as_one(self.entries(given))
+        """Finds a cause, with its symptoms, or a symptom."""
+        bug = self._all[self._choose(given)]
+        return as_causes([bug, *(each for each in self._all if each.cause == bug.id)])[0]
 
     def catalog_of(self, bug: Bug) -> Catalog:
         return self.catalogs["".join(bug.harnesses[:1])]
 
     def ids_of(self, bug: Bug) -> set[str]:
-        """Returns the ids that another campaign may give the bug."""
-        entries = self.entries_of(bug)
+        """Returns the ids that another campaign may give the bug or its symptoms."""
+        entries = [entry for member in bug.members for entry in self.entries_of(member)]
         possible = (self._possible_ids["".join(each.harnesses)][each.id] for each in entries)
         return {each.id for each in entries}.union(*possible)
 

@@ -1,7 +1,7 @@
 """What `status` and `bugs` show with --broker."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -56,13 +56,23 @@ def fleet_screen(status: Json) -> Group:
     return Group(*parts)
 
 
+def fleet_bug(every: Sequence[Json], given: str) -> list[Json]:
+    """Finds a bug by the start of its id, in each campaign that has it."""
+    found = [bug for bug in every if bug["id"].startswith(given.lower())]
+    if len({bug["id"] for bug in found}) != 1:
+        how_many = "more than one bug" if found else "no bug"
+        raise SetupError(
+            f"The fleet has {how_many} with the id {given}. `sidecar bugs --broker URL` lists them."
+        )
+    return found
+
+
 def print_fleet_bugs(view: "View", bug_id: str | None, as_json: bool) -> None:
-    found = [bug for bug in view.bugs() if bug["id"].startswith((bug_id or "").lower())]
+    found = view.bugs() if bug_id is None else view.every_bug()
     for warning in view.warnings:
         say(warning)
-    if bug_id is not None and len({bug["id"] for bug in found}) != 1:
-        how_many = "more than one bug" if found else "no bug"
-        raise SetupError(f"The fleet has {how_many} with the id {bug_id}. Leave it out for a list.")
+    if bug_id is not None:
+        found = fleet_bug(found, bug_id)
     if as_json:
         print_json(found)
     elif bug_id is not None:
@@ -73,6 +83,8 @@ def print_fleet_bugs(view: "View", bug_id: str | None, as_json: bool) -> None:
             ("What", bug["summary"]),
             ("Where", place or "unknown"),
             ("State", bug["state"]),
+            *([("Symptom of", f"{bug['cause']}. {bug['why']}")] if bug["cause"] else []),
+            *(("Symptom", f"{s['id']}  {s['kind']}. {s['why']}") for s in bug["symptoms"]),
             *(("Box", box) for each in found for box in each["boxes"]),
             ("Input", bug["input"]),
             *(("Report", report) for report in bug["reports"]),

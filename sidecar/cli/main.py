@@ -16,9 +16,10 @@ from sidecar.model.text import printable
 # Each is imported on demand, so that `sidecar env` does not pay for all.
 _COMMANDS = (
     *("demo", "build", "fuzz", "run", "attach", "env", "check", "status", "bugs", "doctor"),
-    *("repro", "minimize", "mute", "unmute", "report", "baseline", "libcxx", "sites", "patch"),
-    *("worker", "service"),
+    *("repro", "minimize", "mute", "unmute", "merge", "split", "report", "baseline"),
+    *("libcxx", "sites", "patch", "worker", "service"),
 )
+_MODULES = {"unmute": "mute", "split": "merge"}
 
 
 class _Commands(click.Group):
@@ -28,7 +29,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        module = importlib.import_module(f"sidecar.cli.commands.{cmd_name.removeprefix('un')}")
+        module = importlib.import_module(f"sidecar.cli.commands.{_MODULES.get(cmd_name, cmd_name)}")
         command = getattr(module, cmd_name)
         assert isinstance(command, click.Command)
         return command

@@ -126,7 +126,7 @@ class _Follower:
             self._tell(f"{duration(age)}: {funnel(found.status()).plain}")
         self._due = now + max(2, 100 * (time.monotonic() - now))
         for bug in bugs if self._told is not None else ():
-            if bug.id not in (self._told or ()) and not bug.muted:
+            if bug.id not in (self._told or ()) and bug.state != "muted":
                 doubt = " (doubtful)" * bug.is_doubtful
                 print_line(f"{duration(age):>7}  {bug.id}  {bug.title}{doubt}")
         self._told = {*(self._told or ()), *(bug.id for bug in bugs)}

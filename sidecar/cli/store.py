@@ -26,6 +26,6 @@ def opened(out: Path, *, trusted: bool = False) -> Iterator[tuple[Database, Camp
 def changing(database: Database, campaign: Campaign) -> Iterator[BugWriter]:
     """Yields a writer for changes to known bugs, and then rewrites their files."""
     with database.transaction():
-        yield BugWriter(database, suppresses=lambda *_: False)
+        yield BugWriter(database)
     # Not by way of the scratch folder, which a daemon empties when it starts and ends.
     OutputTree(database, campaign, scratch=campaign.home).write_bugs()

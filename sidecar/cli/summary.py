@@ -39,7 +39,7 @@ def print_bugs(
         if part := [bug for bug in bugs if bug.is_doubtful == is_doubtful]:
             if title or spaced:
                 print(title)
-            console().print(bug_table(part[:most]))
+            console().print(bug_table(part[:most], None if len(bugs) <= most else 2))
             if len(part) > most:
                 print(f"and {len(part) - most} more: {shell_line(command)}")
     print(f"\nFor one in full: {shell_line([*command, bugs[0].id])}")

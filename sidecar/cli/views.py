@@ -8,8 +8,8 @@ from rich.text import Text
 
 from sidecar.cli.terminal import plain, print_bold
 from sidecar.model.crash import SEVERITIES, STATES, Bug, short_place
-from sidecar.model.text import counted, duration, printable_lines
-from sidecar.report.describe import bug_json, directed_summary, facts, labelled
+from sidecar.model.text import counted, duration, printable, printable_lines
+from sidecar.report.describe import bug_json, directed_summary, facts, labelled, symptom_line
 from sidecar.store.catalog import Catalog
 from sidecar.store.facts import Json
 
@@ -35,30 +35,37 @@ def right(title: str) -> Column:
 
 def by_urgency(bugs: Sequence[Bug]) -> list[Bug]:
     def rank(bug: Bug) -> tuple[int, ...]:
-        return bug.is_doubtful, STATES.index(bug.state), SEVERITIES.index(bug.lead.severity)
+        return bug.is_doubtful, STATES.index(bug.state), SEVERITIES.index(bug.worst.severity)
 
     return sorted(bugs, key=rank)
 
 
-def bug_table(bugs: Sequence[Bug]) -> Table:
-    return bug_rows(list(map(bug_json, bugs)))
+def bug_table(bugs: Sequence[Bug], most_symptoms: int | None = None) -> Table:
+    return bug_rows(list(map(bug_json, bugs)), most_symptoms)
 
 
-def bug_rows(bugs: Sequence[Json]) -> Table:
+def bug_rows(bugs: Sequence[Json], most_symptoms: int | None = None) -> Table:
+    """Lays out causes, each with its symptoms beneath."""
     table = table_of(whole("id"), whole("severity"), whole("kind"), left("where"), right("count"))
-    for bug in bugs:
-        severity, state = bug["severity"], bug["state"]
-        if state == "open" and bug.get("verdict") == "doubtful":
-            state = "doubtful"
-        place = plain(short_place(bug["file"], bug["line"]), "dim")
-        table.add_row(
-            plain(bug["id"], "bold"),
-            plain(severity, _STYLES[severity]) if state == "open" else plain(state),
-            plain(bug["kind"]),
-            Text(" ").join(filter(None, (plain(bug["function"] or ""), place))),
-            f"{bug['count']:,}",
-            style=None if state in ("open", "flaky") else "dim",
-        )
+    for cause in bugs:
+        symptoms = cause["symptoms"][:most_symptoms]
+        for bug in (cause, *symptoms):
+            severity, state = bug["severity"], bug["state"]
+            if state == "open" and bug.get("verdict") == "doubtful":
+                state = "doubtful"
+            place = plain(short_place(bug["file"], bug["line"]), "dim")
+            if call := bug.get("called_from"):
+                place = Text.assemble("← ", plain(call))
+            table.add_row(
+                plain(bug["id"], "bold") if bug is cause else plain(f"└ {bug['id']}"),
+                plain(severity, _STYLES[severity]) if state == "open" else plain(state),
+                plain(bug["kind"]),
+                Text(" ").join(filter(None, (plain(bug["function"] or ""), place))),
+                f"{bug['count']:,}",
+                style=None if state in ("open", "flaky") and bug is cause else "dim",
+            )
+        if more := len(cause["symptoms"]) - len(symptoms):
+            table.add_row(f"└ {more:,} more", style="dim")
     return table
 
 
@@ -214,14 +221,20 @@ def status_screen(status: Json, bugs: Sequence[Bug], height: int) -> Iterator[Re
         yield from ("", plain(f"Fleet: {fleet['broker']}{reach}; {shared_work(fleet)}."))
     if directed:
         yield from ("", directed_summary(directed))
-    if newest := bugs[::-1][: min(max(rows // 4, 1), 5)]:
-        yield from ("", Text("Newest bugs", "bold"), bug_table(newest))
+    room = min(max(rows // 4, 1), 5)
+    if newest := list(bugs[::-1][:room]):
+        while sum(1 + min(len(bug.symptoms), 3) for bug in newest) > room + 3:
+            newest.pop()
+        yield from ("", Text("Newest bugs", "bold"), bug_table(newest, 2))
 
 
 def print_bug(catalog: Catalog, bug: Bug, more: Sequence[tuple[str, str]]) -> None:
     print_bold(f"{bug.id}  {bug.title}")
     print(labelled([*facts(bug, bug.lead), *more]))
     print()
+    if bug.symptoms:
+        print_bold(f"── {counted(len(bug.symptoms), 'symptom')}")
+        print(*map(printable, map(symptom_line, bug.symptoms)), "", sep="\n")
     for evidence in bug.evidence:
         fixed = ", which no longer shows it" if evidence.fixed else ""
         print_bold(f"── {evidence.kind} on the {evidence.build} build{fixed}")

@@ -13,7 +13,7 @@ from sidecar.model.build import PLAIN, file_stamp
 from sidecar.model.errors import BuildChanged
 from sidecar.model.job import Job, Replay, Result, Unexplained
 from sidecar.model.settings import Settings
-from sidecar.model.work import FuzzerCrash, Input, Lane
+from sidecar.model.work import FuzzerCrash, Lane
 from sidecar.store.database import Database
 from sidecar.store.fuzzer_crashes import FuzzerCrashes
 from sidecar.store.owed import OwedLog
@@ -62,7 +62,7 @@ class UnexplainedCrashes:
         if crashes := self._look():
             self._equip(settings)
         if self._replays:
-            return Job(self._replays[0], PLAIN, [Input(self._replays[0].input, "replay")], False)
+            return Job(self._replays[0], PLAIN, (), False)
         if not crashes:
             return None
         job = Job(Unexplained(crashes), PLAIN, [crash.input for crash in crashes], False)

@@ -175,7 +175,7 @@ class Daemon:
 
     def _publish(self, *, leaving: bool = False) -> None:
         self.writer.tree.write_bugs()
-        self.notifications.announce_bugs()
+        self.notifications.announce_bugs(leaving=leaving)
         self.monitor.update(leaving=leaving)
 
     def _require_campaign(self) -> None:

@@ -71,7 +71,7 @@ class Hook:
         if self._call and not self._has_ended(self._call):
             return
         for bug in self._catalog.at_stage(Announced.LOGGED):
-            if self.settings.on_new_bug and not bug.muted and self._start(bug):
+            if self.settings.on_new_bug and self._catalog.is_news(bug) and self._start(bug):
                 return
             self._catalog.advance(bug, Announced.HANDED_OVER)
 

@@ -52,11 +52,11 @@ class Notifications:
 
             self._metrics, self._address = MetricsServer(self._campaign, *address), address
 
-    def announce_bugs(self) -> None:
+    def announce_bugs(self, *, leaving: bool = False) -> None:
         """Logs the bugs that nobody was told of. A kill may repeat one, but never skips it."""
         catalog = Catalog(self._database, self._campaign)
-        for bug in catalog.at_stage(Announced.NOT_YET):
-            if not bug.muted:
+        for bug in catalog.at_stage(Announced.NOT_YET, patient=not leaving):
+            if catalog.is_news(bug):
                 event = "bug is back" if bug.returned_at else "new bug"
                 log.warning(
                     event, id=bug.id, kind=bug.lead.kind, function=bug.function, at=bug.place

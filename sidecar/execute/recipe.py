@@ -89,6 +89,8 @@ class Recipe:
             needed["log_path"] = str(places.logs / "log")
         if runtime["leaks_at_exit"]:
             needed["leak_check_at_exit"] = "1"
+        if not detailed and any(oracle.reports_late for oracle in self.build.oracles):
+            needed["malloc_context_size"] = "5"  # for the origin, behind a few wrappers
         merged = options.for_checks(environment, leaks=self.leaks, detailed=detailed, **needed)
         return environment | merged
 

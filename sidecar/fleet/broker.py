@@ -3,6 +3,7 @@
 sidecar:epoch                   string  VERSION:random; another value means that it was emptied
 sidecar:boxes, sidecar:workers  hash    BoxNews and WorkerNews, by id
 sidecar:bugs:BOX                hash    BugNews by id
+sidecar:corrections:CAMPAIGN    hash    CorrectionNews by the id of a bug
 sidecar:ids:CAMPAIGN            hash    a bug's id by each key of its signature
 sidecar:checked:CAMPAIGN:BUILD  set     patterns
 sidecar:claims:CAMPAIGN:BUILD   zset    patterns that a box is checking, by when that lapses
@@ -125,7 +126,7 @@ class Broker:
     # News
 
     def tell(self, topic: str, news: Mapping[str, Message]) -> None:
-        """Stores news under boxes, workers or bugs:BOX, and keeps the old for longer."""
+        """Stores news under a topic such as `boxes`, and keeps the old for longer."""
         batch = self._redis.pipeline(transaction=False)
         if news:
             batch.hset(f"sidecar:{topic}", mapping={key: n.packed() for key, n in news.items()})

@@ -15,8 +15,10 @@ import structlog
 
 from sidecar.fleet import messages
 from sidecar.fleet.broker import Broker, BrokerError
+from sidecar.fleet.corrections import exchange_corrections
 from sidecar.fleet.messages import BoxNews, BugNews, Outcome, Refused
 from sidecar.fleet.naming import agree_on_id
+from sidecar.model.causes import Correction
 from sidecar.model.crash import Fault, Signature
 
 _BEAT_SECONDS = 2
@@ -43,6 +45,8 @@ class Link:
         self.news: BoxNews | None = None
         self.bugs: Mapping[str, BugNews] = {}
         self.bug_keys: Mapping[str, Sequence[str]] = {}  # for sidecar:ids, by its values
+        self.corrections: Mapping[str, Correction] = {}  # this box's
+        self.fleet_corrections: Mapping[str, Correction] = {}
         self.ids: dict[Signature, str] = {}  # as agreed with the fleet
 
         self._calls: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]
@@ -145,6 +149,7 @@ class Link:
                 broker.bug_ids(self.campaign, keys, value)
         broker.tell(f"bugs:{self.box}", changed)
         self._told_bugs |= changed
+        self.fleet_corrections = exchange_corrections(broker, self.campaign, self.corrections)
         if news:
             broker.tell("boxes", {self.box: news.model_copy(update={"at": now})})
             self.slots = broker.slots([build.id for build in news.builds], now)

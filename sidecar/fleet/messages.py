@@ -15,7 +15,7 @@ from sidecar.oracles import ORACLES
 from sidecar.oracles.base import NO_SANITIZER
 from sidecar.triage import kinds
 
-VERSION = 3
+VERSION = 4
 MAX_BATCH_BYTES = 4 << 20
 MAX_MESSAGE_BYTES = 16 << 20
 SUFFIX = r"^(\.[A-Za-z0-9_]{1,16})?$"
@@ -69,13 +69,16 @@ def _checked_fault(fault: Fault) -> Fault:
     """Refuses a fault whose words are unfit for file names and tables, and bounds its text."""
     report, signature = fault.report, fault.signature
     words = (signature.family, signature.other_family, signature.by_position, signature.by_text)
-    keys = (*filter(None, words), *signature.also)
+    keys = (*filter(None, (*words, signature.origin)), *signature.also)
     if (
         report.kind != kinds.as_word(report.kind)
         or report.sanitizer not in ORACLES
         or not 0 <= (signature.line or 0) < 1 << 31
         or len(fault.history) > MAX_BATCH_INPUTS
         or (fault.outline and len(repr(fault.outline)) > 4096)
+        or len(repr((fault.callers, fault.links))) > 1 << 18
+        or not all(link.cause or link.shared for link in fault.links)
+        or signature.depth < 0
         or fault.severity not in SEVERITIES
         or not all(re.fullmatch(r"[\w-]{1,60}", key, re.ASCII) for key in keys)
         or not (signature.family and signature.by_position and len(keys) < 512)
@@ -147,6 +150,13 @@ class WorkerNews(Message):
     checks: _Count
 
 
+class CorrectionNews(Message):
+    """The user's word on one bug, as model.causes.Correction has it."""
+
+    at: Annotated[float, Field(ge=0, le=1e11)]
+    cause: _Id | None
+
+
 class BugNews(Message):
     id: _Id
     sanitizer: _Sanitizer
@@ -163,6 +173,9 @@ class BugNews(Message):
     found_at: _Line
     last_seen: _Line
     verdict: Verdict | None = None
+    called_from: _Line | None = None
+    cause: _Id | None = None
+    why: _Line | None = None
 
     @classmethod
     def of(cls, bug: dict[str, Any]) -> "BugNews":

@@ -8,7 +8,7 @@ import re
 
 from sidecar.fleet.broker import Broker
 from sidecar.model.crash import Signature
-from sidecar.store.identity import is_other_code, keys_of, usual_id
+from sidecar.store.identity import ORIGIN, is_other_code, keys_of, origin_id, usual_id
 
 _VALUE = re.compile(r"(?P<id>[0-9a-f]{10})(?P<has_text>\+?)")
 
@@ -31,4 +31,7 @@ def agree_on_id(broker: Broker, campaign: str, signature: Signature) -> str:
         bug = first_fit() or usual_id(signature)
     own = [name for name in names if name.startswith(f"{signature.family} ")]
     broker.bug_ids(campaign, own, bug + mark)
+    if signature.origin:
+        (first,) = broker.bug_ids(campaign, [f"{ORIGIN} {bug}"], signature.origin)
+        return bug if first == signature.origin else origin_id(bug, signature.origin)
     return bug

@@ -16,6 +16,7 @@ from sidecar.model.settings import Settings
 from sidecar.model.text import printable
 from sidecar.report.describe import bug_json
 from sidecar.store.catalog import Catalog
+from sidecar.store.causes import Causes
 from sidecar.store.database import Database
 from sidecar.store.facts import FLEET, STARTED
 from sidecar.store.identity import Identities
@@ -58,7 +59,10 @@ class NewsWriter:
             **{key: status[key] for key in ("executions", "patterns", "checked", "backlog")},
             **{key: status["fleet"][key] for key in ("skipped", "lent")},
         )
-        if (now := (catalog.crashes(), status["bugs_by_state"])) != self._bugs_seen:
+        causes = Causes(self._database)
+        causes.correct(link.fleet_corrections)
+        link.corrections = causes.corrections()
+        if (now := (catalog.crashes(), catalog.own_states(), causes.joins())) != self._bugs_seen:
             self._bugs_seen = now
             link.bugs = {bug.id: BugNews.of(bug_json(bug)) for bug in catalog.bugs()}
             keys: dict[str, list[str]] = {}

@@ -1,6 +1,6 @@
 """Reports, crashes and bugs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -90,6 +90,17 @@ class Signature:
     conclusive: bool = True  # a deeper stack would give the same
     other_family: str | None = None  # which this report cannot tell from its own
     also: tuple[str, ...] = ()  # further keys; a bug that has any of them is this one
+    origin: str | None = None  # of an uninitialised value; each one makes a bug of its own
+    depth: int = field(default=0, compare=False)  # of its place, among the target's own frames
+
+
+@dataclass(frozen=True)
+class Link:
+    """Evidence that a fault shares its cause with another."""
+
+    why: str
+    cause: Signature | None = None  # a fault of the same input that leads to it
+    shared: str | None = None  # or the key of a faulty object, which other inputs' faults may have
 
 
 @dataclass(frozen=True)
@@ -118,6 +129,19 @@ class Fault:
     outline: Outline | None = None
     unnamed: bool = False  # the symbolizer failed on its stack, so its signature is a makeshift
     verdict: Verdict | None = None
+    callers: tuple[str, ...] = ()  # of its place, the nearest first
+    links: tuple[Link, ...] = ()
+    compared: bool = False  # its input was run on other builds too, for the links
+
+    @property
+    def called_from(self) -> str | None:
+        """The call that is at fault, if the signature shows an accessor."""
+        own = [frame for frame in self.report.frames if frame.own]
+        call = own[depth] if 0 < (depth := self.signature.depth) < len(own) else None
+        if not call or (call.file, call.line) == (self.signature.file, self.signature.line):
+            return None
+        name = (call.function or "").partition("(")[0]
+        return f"{name} {short_place(call.file, call.line)}".strip()
 
     @property
     def flaky(self) -> bool:
@@ -138,6 +162,21 @@ class Stall:
     kind: str  # "timeout" or "out-of-memory"
     input: Input
     report: str | None  # None once enough have been confirmed, and the rest are only counted
+
+
+@dataclass(frozen=True)
+class Reproducer:
+    """One of the inputs that a fix of a bug has to pass."""
+
+    number: int
+    callers: tuple[str, ...]
+    input: Path
+    fixed: bool
+
+    @property
+    def functions(self) -> list[str]:
+        """The callers, without their lines."""
+        return [each.rpartition("+")[0] for each in self.callers]
 
 
 @dataclass(frozen=True)
@@ -166,6 +205,7 @@ class Evidence:
     outline: Outline | None = None
     named_input: Path | None = None  # a copy of `input`, where the program may go by the name
     verdict: Verdict | None = None
+    reproducers: tuple[Reproducer, ...] = ()
 
     @property
     def flaky(self) -> bool:
@@ -174,6 +214,8 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Bug:
+    """The crashes at one place. With `symptoms` it is a cause, and its state covers theirs."""
+
     id: str
     function: str | None
     file: str | None
@@ -188,16 +230,22 @@ class Bug:
     smallest_input: Path
     evidence: tuple[Evidence, ...]  # the most telling first
     returned_at: float | None = None  # when it last came back after being fixed
-    harnesses: tuple[
-        str, ...
-    ] = ()  # that reach it, in an OUT of several; `evidence` is the first's
+    harnesses: tuple[str, ...] = ()  # that reach it; `evidence` is the first's
+    called_from: str | None = None  # if its function is an accessor
+    cause: str | None = None  # the bug whose symptom it is
+    why: str | None = None  # and the reason for that
+    symptoms: tuple["Bug", ...] = ()
 
     @property
     def lead(self) -> Evidence:
         return self.evidence[0]
 
     @property
-    def state(self) -> str:
+    def members(self) -> tuple["Bug", ...]:
+        return self, *self.symptoms
+
+    @property
+    def own_state(self) -> str:
         standing = [evidence for evidence in self.evidence if not evidence.fixed]
         if self.muted:
             return "muted"
@@ -206,9 +254,27 @@ class Bug:
         return "flaky" if all(evidence.flaky for evidence in standing) else "open"
 
     @property
+    def standing(self) -> "Bug":
+        """The first member that is furthest from fixed."""
+        return min(self.members, key=lambda each: STATES.index(each.own_state))
+
+    @property
+    def state(self) -> str:
+        return self.standing.own_state
+
+    @property
+    def worst(self) -> Evidence:
+        """The most severe of the members' leads, among those that still show."""
+        leads = (each.lead for each in self.members)
+        return min(
+            leads, key=lambda each: (each.fixed, each.flaky, SEVERITIES.index(each.severity))
+        )
+
+    @property
     def verdict(self) -> Verdict | None:
         """It is doubtful only if nothing but doubtful reports shows it."""
-        verdicts = {each.verdict for each in self.evidence if each.fixed == self.lead.fixed}
+        pieces = (each for member in self.members for each in member.evidence)
+        verdicts = {each.verdict for each in pieces if each.fixed == self.worst.fixed}
         if verdicts == {"doubtful"}:
             return "doubtful"
         return "confirmed" if "confirmed" in verdicts else None

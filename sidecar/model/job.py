@@ -65,11 +65,11 @@ class Unexplained:
 
 @dataclass(frozen=True)
 class Replay:
-    """The input of a bug's evidence from an earlier version of the build."""
+    """The inputs of a bug's evidence from an earlier version of the build."""
 
     bug: str
     version: str
-    input: bytes
+    inputs: tuple[bytes, ...]  # the evidence's own, then the bug's others
     evidence: Evidence
 
 
@@ -125,12 +125,13 @@ class Checked:
 
 @dataclass(frozen=True)
 class Replayed:
-    """What one run of one input showed."""
+    """What some inputs showed, each in a run of its own."""
 
     faults: Sequence[Fault] = ()
     stall: str | None = None  # its kind; a run that was cut short proves no fault absent
     doubt: str | None = None  # another reason why it does not
     identity: BuildIdentity | None = None  # if it ran in other surroundings than the campaign's
+    stalled: Sequence[bytes] = ()  # the inputs that were cut short
 
 
 @dataclass(frozen=True)

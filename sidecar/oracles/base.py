@@ -23,6 +23,7 @@ class Oracle:
     finds_leaks = False
     finds_overflows = False
     needs_instrumented_libraries = False
+    reports_late = False  # where a bad value is used, so its report seldom explains another's
     check_calls = ""  # a pattern for the functions in which it makes its checks
 
     # Options

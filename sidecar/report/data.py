@@ -19,6 +19,7 @@ class Entry:
     bug: Bug
     reports: Sequence[tuple[Evidence, str]]
     smallest: bytes
+    symptoms: Sequence["Entry"] = ()
 
 
 @dataclass(frozen=True)
@@ -45,11 +46,13 @@ def collect(
     catalogs: Mapping[str, Catalog], bugs: Sequence[Bug], status: Json, root: Path, *, whole: bool
 ) -> ReportData:
     """Reads the catalogs, which are by harness, or under "" for a campaign by itself."""
-    entries, now = [], time.time()
-    for bug in bugs:
+
+    def entry(bug: Bug) -> Entry:
         catalog = catalogs["".join(bug.harnesses[:1])]
         reports = [(each, catalog.contents(bug, each).report) for each in bug.evidence]
-        entries.append(Entry(bug, reports, catalog.inputs(bug)[1]))
+        return Entry(bug, reports, catalog.inputs(bug)[1], list(map(entry, bug.symptoms)))
+
+    entries, now = list(map(entry, bugs)), time.time()
     stalls = [stall for each in catalogs.values() for stall in each.stalls()] if whole else []
     timelines = {name: Progress(each.database).timeline() for name, each in catalogs.items()}
     points = ((when, name, count) for name in catalogs for when, _, count, _ in timelines[name])

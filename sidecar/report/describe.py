@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from sidecar.model.crash import Bug, Evidence
+from sidecar.model.crash import Bug, Evidence, Reproducer
 from sidecar.model.target import Target
 from sidecar.model.text import counted, printable
 from sidecar.store.facts import Json
@@ -63,7 +63,7 @@ def timestamp(seconds: float) -> str:
 
 
 def bug_json(bug: Bug) -> Json:
-    lead = bug.lead
+    lead, standing = bug.lead, bug.standing
     return {
         "id": bug.id,
         "sanitizer": lead.sanitizer,
@@ -71,14 +71,15 @@ def bug_json(bug: Bug) -> Json:
         "function": bug.function,
         "file": bug.file,
         "line": bug.line,
+        "called_from": bug.called_from,
         "count": bug.count,
         "state": bug.state,
-        "input": str(bug.input),
+        "input": str(standing.input),
         "reports": [str(evidence.report) for evidence in bug.evidence],
         "summary": lead.summary,
-        "severity": lead.severity,
-        "severity_reason": lead.severity_reason,
-        "smallest_input": str(bug.smallest_input),
+        "severity": bug.worst.severity,
+        "severity_reason": bug.worst.severity_reason,
+        "smallest_input": str(standing.smallest_input),
         "crash_files": [str(each.crash_file) for each in bug.evidence if each.crash_file],
         "builds": list(dict.fromkeys(evidence.build for evidence in bug.evidence)),
         "found_at": timestamp(bug.found_at),
@@ -86,13 +87,27 @@ def bug_json(bug: Bug) -> Json:
         "last_seen": timestamp(bug.last_seen),
         "returned_at": timestamp(bug.returned_at) if bug.returned_at else None,
         "plain_crashes": bug.plain_crashes,
-        "reproduce": reproduce_command(lead),
+        "reproduce": reproduce_command(standing.lead),
         "replays": lead.replays,
         "repeats": lead.repeats,
         "preceding_inputs": str(lead.history) if lead.history else None,
         "notes": [note for evidence in bug.evidence for note in evidence.notes],
         "verdict": bug.verdict,
         "harnesses": list(bug.harnesses),
+        "reproducers": [
+            {
+                "build": evidence.build,
+                "kind": evidence.kind,
+                "callers": each.functions,
+                "input": str(each.input),
+                "fixed": each.fixed,
+            }
+            for evidence in bug.evidence
+            for each in evidence.reproducers
+        ],
+        "cause": bug.cause,
+        "why": bug.why,
+        "symptoms": list(map(bug_json, bug.symptoms)),
     }
 
 
@@ -101,12 +116,35 @@ def facts(bug: Bug, evidence: Evidence) -> list[tuple[str, str]]:
     lines = [
         ("What", evidence.summary),
         ("Where", ":".join(str(part) for part in (bug.file, bug.line) if part) or "unknown"),
+        *([("Called from", bug.called_from)] if bug.called_from else []),
         ("Severity", f"{evidence.severity}: {evidence.severity_reason}"),
     ]
     if evidence.flaky:
         runs = counted(evidence.replays, "run")
         lines.append(("Flaky", f"repeated in {evidence.repeats} of {runs} alone"))
+    if bug.cause:
+        lines.append(("Symptom of", f"{bug.cause}. {bug.why}"))
+    if bug.state != bug.own_state:
+        still = f"This place is {bug.own_state}, but its symptom {bug.standing.id} is {bug.state}."
+        lines.append(("Note", still))
     return [*lines, *(("Note", note) for note in evidence.notes)]
+
+
+def symptom_line(symptom: Bug) -> str:
+    """Says what a symptom is, and why it is listed under its cause."""
+    place = f" at {symptom.place}" * bool(symptom.place)
+    state = f" ({symptom.state})" * (symptom.state != "open")
+    return f"{symptom.id}  {symptom.title}{place}{state}. {symptom.why}"
+
+
+def caller_lines(bug: Bug) -> list[tuple[str, str]]:
+    """Returns a labelled line for each direct caller and its input, if there are several."""
+    kept = (each for evidence in bug.evidence for each in evidence.reproducers if each.callers)
+    firsts: dict[str, Reproducer] = {}
+    for each in sorted(kept, key=lambda each: each.fixed):
+        firsts.setdefault(each.functions[0], each)
+    lines = [(f"{name}{', fixed' * each.fixed}: {each.input}") for name, each in firsts.items()]
+    return [("Caller", line) for line in lines if len(lines) > 1]
 
 
 def circumstances(bug: Bug, evidence: Evidence) -> list[tuple[str, str]]:
@@ -117,6 +155,7 @@ def circumstances(bug: Bug, evidence: Evidence) -> list[tuple[str, str]]:
         *([("Harnesses", ", ".join(bug.harnesses))] if bug.harnesses else []),
         *([("Back again", timestamp(bug.returned_at))] if bug.returned_at else []),
         ("Plain build", plain),
+        *caller_lines(bug),
         *([("Ran before", str(evidence.history))] if evidence.history else []),
         ("Reproduce", reproduce_command(evidence)),
     ]

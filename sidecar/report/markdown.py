@@ -33,10 +33,11 @@ def _fence(text: str, language: str = "text") -> str:
     return f"{_ticks(text, 3)}{language}\n{printable_lines(text).rstrip()}\n{_ticks(text, 3)}"
 
 
-def _section(entry: Entry) -> Iterator[str]:
+def _section(entry: Entry, *, is_symptom: bool = False) -> Iterator[str]:
     bug, data = entry.bug, entry.smallest
     *lines, (_, command) = (*facts(bug, bug.lead), *circumstances(bug, bug.lead))
-    yield f"## {_span(bug.title)} ({bug.id}, {bug.state}{', doubtful' * bug.is_doubtful})"
+    heading = "### Symptom:" if is_symptom else "##"
+    yield f"{heading} {_span(bug.title)} ({bug.id}, {bug.state}{', doubtful' * bug.is_doubtful})"
     yield "\n".join(f"- **{label}:** {_span(text)}" for label, text in lines)
     yield from ("To reproduce:", _fence(command, "sh"))
     for evidence, text in entry.reports:
@@ -46,6 +47,8 @@ def _section(entry: Entry) -> Iterator[str]:
     if len(data) <= _EMBEDDED_BYTES:
         encoded = textwrap.wrap(base64.b64encode(data).decode(), 76)
         yield _fence("\n".join((f"base64 -d > {bug.id}.input <<'END-'", *encoded, "END-")), "sh")
+    for symptom in entry.symptoms:
+        yield from _section(symptom, is_symptom=True)
 
 
 def render(report: ReportData) -> str:
@@ -62,9 +65,10 @@ def render(report: ReportData) -> str:
             blocks.append(directed_summary(status["directed"]))
         for title, bugs in report.tables:
             rows = (
-                f"| {bug.id} | {bug.state} | {bug.lead.severity} | {_cell(bug.title)} "
-                f"| {_cell(bug.place or '?')} | {bug.count:,} |"
-                for bug in bugs
+                f"| {'└ ' * (bug is not cause)}{bug.id} | {bug.state} | {bug.worst.severity} "
+                f"| {_cell(bug.title)} | {_cell(bug.place or '?')} | {bug.count:,} |"
+                for cause in bugs
+                for bug in cause.members
             )
             head = "| Id | State | Severity | What | Where | Crashes |"
             blocks += [f"{title}:"] * bool(title) + ["\n".join((head, "|---" * 6 + "|", *rows))]

@@ -10,7 +10,7 @@ from urllib.parse import quote
 from sidecar.model.crash import Bug, Frame
 from sidecar.model.text import printable
 from sidecar.report.data import ReportData
-from sidecar.report.describe import DOUBTFUL_TITLE, reproduce_command, timestamp
+from sidecar.report.describe import DOUBTFUL_TITLE, reproduce_command, symptom_line, timestamp
 from sidecar.store.facts import Json
 
 _SCHEMA = (
@@ -69,7 +69,8 @@ def _rule(kind: str) -> Json:
 
 
 def _result(bug: Bug, rules: list[str], root: Path) -> Json:
-    lead = bug.lead
+    lead, worst = bug.lead, bug.worst
+    symptoms = [each for each in bug.symptoms if each.state != "fixed"]
     stacks: list[Json] = []
     for evidence in bug.evidence:
         for stack in evidence.stacks:
@@ -86,14 +87,18 @@ def _result(bug: Bug, rules: list[str], root: Path) -> Json:
     return {
         "ruleId": lead.kind,
         "ruleIndex": rules.index(lead.kind),
-        "level": "note" if bug.is_doubtful else _LEVELS[lead.severity],
+        "level": "note" if bug.is_doubtful else _LEVELS[worst.severity],
         "message": _message(
             bug.title
             + f": {lead.summary}" * (lead.summary != lead.kind)
-            + f". Severity {lead.severity}: {lead.severity_reason}."
+            + f". Severity {worst.severity}: {worst.severity_reason}."
             + f" {DOUBTFUL_TITLE}." * bug.is_doubtful
         ),
         "locations": [_alert_location(bug, root)],
+        "relatedLocations": [
+            _alert_location(each, root) | {"id": number, "message": _message(symptom_line(each))}
+            for number, each in enumerate(symptoms, 1)
+        ],
         "stacks": stacks,  # unique, by the schema
         "partialFingerprints": {
             "sidecarBugId/v1": bug.id,
@@ -107,15 +112,16 @@ def _result(bug: Bug, rules: list[str], root: Path) -> Json:
         "attachments": [
             {
                 "description": _message("The input"),
-                "artifactLocation": _artifact(str(bug.input), root),
+                "artifactLocation": _artifact(str(bug.standing.input), root),
             }
         ],
-        "suppressions": [{"kind": "external"}] if bug.muted else [],
+        "suppressions": [{"kind": "external"}] if bug.state == "muted" else [],
         "properties": {
             "sanitizer": lead.sanitizer,
             "state": bug.state,
             "verdict": bug.verdict,
-            "reproduce": reproduce_command(lead),
+            "reproduce": reproduce_command(bug.standing.lead),
+            "symptoms": [each.id for each in symptoms],
         },
     }
 

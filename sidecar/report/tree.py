@@ -12,8 +12,10 @@ from sidecar.oracles.base import LEAK
 from sidecar.report.describe import report_text
 from sidecar.report.files import TreeWriter
 from sidecar.report.instance import BuildInstances
+from sidecar.store.bugs import BugWriter
 from sidecar.store.catalog import Catalog
 from sidecar.store.database import Database
+from sidecar.store.facts import JOINS_ARE_STALE
 
 log = structlog.get_logger()
 
@@ -28,6 +30,9 @@ class OutputTree:
     def write_bugs(self) -> None:
         """Writes the files of the bugs and stalls that have changed."""
         catalog, write = self.catalog, self._files.file
+        if catalog.database.fact(JOINS_ARE_STALE):
+            with catalog.database.transaction():
+                BugWriter(catalog.database).regroup()
         for bug, changes in catalog.unwritten():
             first, smallest = catalog.inputs(bug)
             write(bug.input, first)
@@ -36,6 +41,9 @@ class OutputTree:
                 contents = catalog.contents(bug, evidence)
                 write(evidence.input, contents.input)
                 write(evidence.report, report_text(bug, evidence, contents.report))
+                kept = catalog.reproducer_inputs(bug, evidence)
+                for each in (each for each in evidence.reproducers if each.number in kept):
+                    write(each.input, kept[each.number])
                 if evidence.named_input:
                     write(evidence.named_input, contents.input)
                 if evidence.history:
@@ -46,6 +54,9 @@ class OutputTree:
                     word = "leak" if evidence.kind == LEAK else "crash"
                     for prefix in self.artifact_prefixes:
                         _write_artifact(prefix + word, contents.input)
+            listed = {each.input for evidence in bug.evidence for each in evidence.reproducers}
+            for path in set(bug.input.parent.glob("reproducers/*.input")) - listed:
+                path.unlink(missing_ok=True)
             catalog.mark_written(bug, changes)
         for stall in catalog.stalls(listed=False):
             contents = catalog.stall_contents(stall)

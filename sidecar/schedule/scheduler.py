@@ -143,7 +143,7 @@ class Scheduler:
         started = [job.tag for job in running if job.build == name]
         if not state.needs_proof:
             replay = next((each for each in state.due_replays if each not in started), None)
-            return Job(replay, name, [Input(replay.input, "replay")], True) if replay else None
+            return Job(replay, name, (), True) if replay else None
         has_work = any((*self._held.values(), state.replays, state.spare, state.record.suspects))
         if Proof() in started or not has_work:
             return None

@@ -3,19 +3,21 @@ its bug `unwritten`, and evidence is `listed` only once its files exist."""
 
 import json
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 import msgpack
 import xxhash
 
 from sidecar.model.build import PLAIN, BuildIdentity
-from sidecar.model.crash import Crash, Fault, Signature, Stall
+from sidecar.model.crash import Crash, Fault, Link, Signature, Stall
 from sidecar.model.job import Replay, Replayed
 from sidecar.model.work import Input
+from sidecar.store.causes import Causes, Muted
 from sidecar.store.database import Database
 from sidecar.store.facts import Json
 from sidecar.store.identity import Identities
+from sidecar.store.reproducers import Reproducers
 
 MAX_BUGS = 5000
 _UNNAMED = "0"  # in place of the signature rules, in the version of evidence without symbols
@@ -33,12 +35,13 @@ class BugWriter:
     def __init__(
         self,
         database: Database,
-        suppresses: Callable[[str | None, str | None], bool],
+        suppresses: Callable[[str | None, str | None], bool] = lambda *_: False,
         agreed_id: Callable[[Signature], str | None] = lambda _: None,
     ) -> None:
         self._database = database
         self._execute, self._value = database.execute, database.value
         self._identities = Identities(database)
+        self._causes, self._reproducers = Causes(database), Reproducers(database)
         self._suppresses = suppresses
         self._agreed_id = agreed_id
 
@@ -98,6 +101,12 @@ class BugWriter:
             is_stale = json.loads(known[3]).get("verdict") not in (fault.verdict, "confirmed")
         if is_stale:
             self._put_evidence(bug, build, fault)
+        is_worth_keeping = is_stale or fault.flaky <= known[1]
+        if is_worth_keeping and self._reproducers.offer(
+            (bug, build.name, fault.report.kind), fault
+        ):
+            self._touch(bug)
+            self._causes.mark_stale()
         return bug
 
     def _open(self, fault: Fault) -> str:
@@ -112,9 +121,14 @@ class BugWriter:
         signature, report = fault.signature, fault.report
         about = self._about(bug)
         about.update(function=signature.function, file=signature.file, line=signature.line)
+        about["called_from"] = fault.called_from
         if self._is_fixed(bug):
             about["returned_at"] = time.time()
             self._execute("UPDATE bugs SET announced = 0 WHERE id = ?", (bug,))
+            # What was muted was the bug before its fix.
+            join = self._causes.joins().get(bug)
+            for each in (bug, *([join.cause] if join and self._is_fixed(join.cause) else [])):
+                self._execute("UPDATE bugs SET muted = 0 WHERE id = ?", (each,))
         if fault.plain_crashes is not None:
             about["plain_crashes"] = about["plain_crashes"] or fault.plain_crashes
         self._execute(
@@ -123,6 +137,7 @@ class BugWriter:
         )
         repeats = "SELECT 1 FROM evidence WHERE bug = ? AND NOT flaky"
         if not fault.flaky and not self._value(repeats, bug):
+            self._execute("DELETE FROM reproducers WHERE bug = ?", (bug,))
             # An input that shows the bug is worth more than an earlier one that may not.
             self._execute(
                 "UPDATE bug_inputs SET first = ?1, smallest = ?1 WHERE bug = ?2",
@@ -172,34 +187,51 @@ class BugWriter:
             about = json.loads(text)
             suppressed = self._suppresses(about["function"], about["file"])
             self._execute("UPDATE bugs SET suppressed = ? WHERE id = ?", (suppressed, bug))
+        self._causes.mark_stale()
         self.number_crash_files()
 
     def record_replay(self, build: BuildIdentity, replay: Replay, replayed: Replayed) -> bool:
-        """Files what a changed build made of an old input. Returns whether that fixed its bug."""
+        """Files what a changed build made of old inputs. Returns whether that fixed their bug."""
         bug, kind, was_fixed = replay.bug, replay.evidence.kind, self._is_fixed(replay.bug)
-        rules = replay.version.partition(".")[0]
+        where, key = "WHERE bug = ? AND build = ? AND kind = ?", (bug, build.name, kind)
+        rules, _, content = replay.version.partition(".")
         new_rules = rules != build.version.partition(".")[0]
-        found = [self._identities.find(fault.signature) for fault in replayed.faults]
-        shown = []
-        # The bug's own kind goes first, or another report of that place would open a new bug. Once
-        # its frames have names, its report may prove to be a part of one of another kind.
-        for fault in sorted(replayed.faults, key=lambda each: each.report.kind != kind):
-            same = bug not in found and (fault.report.kind == kind or rules == _UNNAMED)
-            if same and not new_rules and not fault.unnamed:
-                function = self._about(bug)["function"]
-                same = self._identities.is_edit_of(fault.signature, bug, function)
-            found.append(self._file(replayed.identity or build, fault, bug if same else None))
-            shown.append((found[-1], fault.report.kind))
+        if not (replayed.doubt or replay.evidence.flaky):
+            self._reproducers.retire(key, but=replayed.stalled)
+
+        shown: list[tuple[str, Fault]] = []
+        for data in replay.inputs:
+            faults = [fault for fault in replayed.faults if fault.input.data == data]
+            found = [self._identities.find(fault.signature) for fault in faults]
+            # Its own kind goes first, or another report of that place would open a new bug. Once
+            # its frames have names, its report may prove to be a part of one of another kind.
+            for fault in sorted(faults, key=lambda each: each.report.kind != kind):
+                same = bug not in found and (fault.report.kind == kind or rules == _UNNAMED)
+                if new_rules or fault.unnamed:  # which may tell its other inputs apart
+                    same &= data == replay.inputs[0]
+                elif same:
+                    function = self._about(bug)["function"]
+                    same = self._identities.is_edit_of(fault.signature, bug, function)
+                filed = self._file(replayed.identity or build, fault, bug if same else None)
+                found.append(filed)
+                shown.append((filed, fault))
         self._execute("UPDATE bugs SET count = 1 WHERE NOT count")  # those that it has opened
         self._touch(bug)
-        if (bug, kind) in shown:
-            return False
+        self._causes.mark_stale()
 
-        where, key = "WHERE bug = ? AND build = ? AND kind = ?", (bug, build.name, kind)
-        if rules == _UNNAMED and shown and not any(fault.unnamed for fault in replayed.faults):
-            known = next((each for each, its_kind in shown if its_kind == kind), shown[0][0])
-            self._execute(f"DELETE FROM evidence {where}", key)  # it was that bug all along
+        alike = [(each, fault) for each, fault in shown if fault.report.kind == kind]
+        if any(each == bug for each, _ in alike):
+            pass
+        elif rules == _UNNAMED and shown and not any(fault.unnamed for fault in replayed.faults):
+            known = (alike or shown)[0][0]  # it was that bug all along
+            self._execute(f"DELETE FROM evidence {where}", key)
+            self._execute(f"DELETE FROM reproducers {where}", key)
             self._execute("UPDATE signatures SET bug = ? WHERE bug = ?", (known, bug))
+        elif new_rules and alike and build.version.endswith(f".{content}"):
+            fault = alike[0][1]  # the build is the same, so nothing was fixed
+            link = Link("The present rules take both for one place.", cause=fault.signature)
+            self._reproducers.offer(key, replace(fault, links=(link,)))
+            self._execute(f"UPDATE evidence SET version = ? {where}", (build.version, *key))
         elif replayed.doubt:  # its version stays, so that it is tried again
             about = json.loads(self._value(f"SELECT about FROM evidence {where}", *key))
             notes = [note for note in about["notes"] if not note.startswith(_NOT_FIXED)]
@@ -211,10 +243,25 @@ class BugWriter:
                 f"{change} AND version != ?",
                 (not replayed.stall, build.version, *key, build.version),
             )
-        if replayed.stall:
-            why = f"It is the input of bug {bug}, on a changed build.\n"
-            self.record_stall(build.name, Stall(replayed.stall, Input(replay.input, "replay"), why))
+        self._reproducers.forget_replaced(key)
+        clean = set(replay.inputs).difference(f.input.data for each, f in shown if each == bug)
+        if replay.inputs[0] in clean and not replayed.doubt:
+            self._replace_inputs(bug, clean)
+        for data in replayed.stalled:
+            why = f"It is an input of bug {bug}, on a changed build.\n"
+            self.record_stall(build.name, Stall(replayed.stall or "", Input(data, "replay"), why))
         return self._is_fixed(bug) and not was_fixed
+
+    def _replace_inputs(self, bug: str, clean: Collection[bytes]) -> None:
+        """Gives a bug that is fixed in part a first and a smallest input that still show it."""
+        question = "SELECT input FROM evidence WHERE bug = ? AND NOT fixed ORDER BY flaky"
+        standing = [data for (data,) in self._execute(question, (bug,))]
+        standing += self._reproducers.standing(bug)
+        best = {"first": standing[0], "smallest": min(standing, key=len)} if standing else {}
+        for column, data in best.items():
+            old = self._value(f"SELECT {column} FROM bug_inputs WHERE bug = ?", bug)
+            if old in clean and old not in standing:
+                self._execute(f"UPDATE bug_inputs SET {column} = ? WHERE bug = ?", (data, bug))
 
     def record_stall(self, build: str, stall: Stall) -> None:
         self._database.count(f"{stall.kind}.{build}", 1)
@@ -231,5 +278,12 @@ class BugWriter:
             )
 
     def set_muted(self, bug: str, muted: bool) -> None:
-        self._execute("UPDATE bugs SET muted = ? WHERE id = ?", (muted, bug))
-        self.number_crash_files()
+        value = Muted.WITH_SYMPTOMS if muted else Muted.NO
+        self._execute("UPDATE bugs SET muted = ? WHERE id = ?", (value, bug))
+        self._causes.mark_stale()
+        self.regroup()
+
+    def regroup(self) -> None:
+        """Brings causes and symptoms up to date."""
+        if self._causes.update():
+            self.number_crash_files()

@@ -3,7 +3,8 @@
 import enum
 import json
 import shlex
-from collections import defaultdict
+import time
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,15 +13,20 @@ import msgpack
 
 from sidecar.model.build import BuildIdentity
 from sidecar.model.campaign import Campaign
-from sidecar.model.crash import SEVERITIES, Bug, Evidence, Frame, Outline, Stack
+from sidecar.model.causes import as_causes
+from sidecar.model.crash import SEVERITIES, STATES, Bug, Evidence, Frame, Outline, Stack
 from sidecar.model.errors import SetupError
 from sidecar.model.job import Replay
 from sidecar.model.target import Target
 from sidecar.model.text import printable
 from sidecar.oracles import oracle_named
+from sidecar.store.causes import Causes
 from sidecar.store.database import Database
+from sidecar.store.facts import AWAITING_CAUSE
+from sidecar.store.reproducers import Reproducers
 
 _SAYS_LITTLE = ("SEGV", "BUS", "FPE", "ILL", "TRAP", "use-of-uninitialized-value")
+_AWAITING_SECONDS = 10
 
 
 class Announced(enum.IntEnum):
@@ -76,27 +82,41 @@ class Catalog:
     def __init__(self, database: Database, campaign: Campaign) -> None:
         self.database = database
         self._execute, self._value = database.execute, database.value
+        self._causes, self._reproducers = Causes(database), Reproducers(database)
         self.campaign = campaign
 
     def bugs(self) -> list[Bug]:
-        """Returns the bugs whose files exist, oldest first."""
+        """Returns the bugs whose files exist, causes and symptoms alike, oldest first."""
         return self._select("listed")
 
     def bug(self, given: str) -> Bug:
-        """Finds a bug by its id, or by a unique start of it."""
+        """Finds a bug by its id, or by a unique start of it. A cause has its symptoms."""
         matches = self._select(
             "listed AND substr(id, 1, length(?1)) = ?1", printable(given.lower())
         )
-        return matches[choose_bug([[bug.id] for bug in matches], given, self.campaign.out)]
+        chosen = choose_bug([[bug.id] for bug in matches], given, self.campaign.out)
+        return self._with_symptoms(matches[chosen])
+
+    def _with_symptoms(self, bug: Bug) -> Bug:
+        ids = [each for each, join in self._causes.joins().items() if join.cause == bug.id]
+        among = "listed AND id IN (SELECT value FROM json_each(?))"
+        return as_causes([bug, *(self._select(among, json.dumps(ids)) if ids else ())])[0]
 
     def states(self) -> dict[str, int]:
-        """Counts the bugs in each state, which is cheaper than reading them."""
+        """Counts the causes in each state, which is cheaper than reading them."""
+        states, joins, causes = self.own_states(), self._causes.joins(), dict[str, str]()
+        for bug, state in states.items():
+            cause = joins[bug].cause if bug in joins and joins[bug].cause in states else bug
+            causes[cause] = min(causes.get(cause, state), state, key=STATES.index)
+        return Counter(causes.values())
+
+    def own_states(self) -> dict[str, str]:
+        """Returns the state of each bug by itself."""
         return dict(
             self._execute(
-                "SELECT state, count(*) FROM (SELECT CASE WHEN muted OR suppressed THEN 'muted' "
+                "SELECT id, CASE WHEN muted OR suppressed THEN 'muted' "
                 "WHEN min(fixed) THEN 'fixed' WHEN min(fixed OR flaky) THEN 'flaky' ELSE 'open' "
-                "END AS state FROM bugs JOIN evidence ON bug = id WHERE listed GROUP BY id) "
-                "GROUP BY state"
+                "END FROM bugs JOIN evidence ON bug = id WHERE listed GROUP BY id"
             )
         )
 
@@ -135,10 +155,36 @@ class Catalog:
         rows = self._execute(f"SELECT bug, kind, version, input FROM evidence WHERE {older}", key)
         stored = {(bug, kind): (version, data) for bug, kind, version, data in rows}
         pieces = ((bug.id, each) for bug in self._select(older, *key) for each in bug.evidence)
-        return [Replay(bug, *stored[bug, each.kind], each) for bug, each in pieces]
+        replays = []
+        for bug, each in pieces:
+            version, data = stored[bug, each.kind]
+            inputs = dict.fromkeys((data, *self._other_inputs(bug, each)))
+            replays.append(Replay(bug, version, tuple(inputs), each))
+        return replays
 
-    def at_stage(self, stage: Announced) -> list[Bug]:
-        return self._select("listed AND announced = ?", stage)
+    def _other_inputs(self, bug: str, evidence: Evidence) -> list[bytes]:
+        kept = self._reproducers.inputs((bug, evidence.build, evidence.kind))
+        question = "SELECT first, smallest FROM bug_inputs WHERE bug = ?"
+        return [*kept.values(), *self._execute(question, (bug,)).fetchone()]
+
+    def inputs_to_pass(self, bug: Bug, evidence: Evidence) -> list[bytes]:
+        """Returns the inputs that a fix has to pass, the evidence's own first."""
+        own = self.contents(bug, evidence).input
+        return list(dict.fromkeys((own, *self._other_inputs(bug.id, evidence))))
+
+    def reproducer_inputs(self, bug: Bug, evidence: Evidence) -> dict[int, bytes]:
+        return self._reproducers.inputs((bug.id, evidence.build, evidence.kind))
+
+    def at_stage(self, stage: Announced, *, patient: bool = False) -> list[Bug]:
+        """Returns the bugs at a stage. If `patient`, none whose cause is about to be filed."""
+        bugs = self._select("listed AND announced = ?", stage)
+        awaiting = self.database.fact(AWAITING_CAUSE) if bugs and patient else {}
+        due = (b for b in bugs if awaiting.get(b.id, 0) < time.time() - _AWAITING_SECONDS)
+        return list(map(self._with_symptoms, due))
+
+    def is_news(self, bug: Bug) -> bool:
+        """Tells whether to announce a bug. A symptom is news only if its cause counts as fixed."""
+        return not bug.muted and (not bug.cause or self.own_states().get(bug.cause) == "fixed")
 
     def advance(self, bug: Bug, stage: Announced) -> None:
         """Moves a bug on from the stage before. One that has come back meanwhile starts again."""
@@ -164,8 +210,9 @@ class Catalog:
             "build, kind, fixed, crash_number, history IS NOT NULL, evidence.about "
             f"FROM bugs JOIN evidence ON bug = id WHERE {condition} ORDER BY bugs.rowid",
             values,
-        )
-        evidence = defaultdict(list)
+        ).fetchall()
+        evidence, joins = defaultdict(list), self._causes.joins() if rows else {}
+        reproducers = self._reproducers.listed(self.campaign, {row[0] for row in rows})
         for row in rows:
             bug, *_, build, kind, fixed, number, history, text = row
             about, folder = json.loads(text), self.campaign.bug_folder(bug)
@@ -180,6 +227,7 @@ class Catalog:
                 input=folder / f"{build}.{kind}.input",
                 history=folder / f"{build}.{kind}.before" if history else None,
                 crash_file=None,
+                reproducers=tuple(reproducers[bug, build, kind]),
             )
             if outline := about.get("outline"):
                 about["outline"] = Outline(**outline | {"functions": tuple(outline["functions"])})
@@ -204,6 +252,7 @@ class Catalog:
                 smallest_input=self.campaign.bug_folder(bug) / "smallest",
                 evidence=tuple(sorted(pieces, key=_how_telling)),
                 **json.loads(about),
+                **(joins[bug]._asdict() if bug in joins else {}),
             )
             for (bug, about, count, muted, last_seen), pieces in evidence.items()
         ]

@@ -50,7 +50,7 @@ CREATE TABLE stalls (
     PRIMARY KEY (build, number), UNIQUE (build, digest));
 """
 
-# By the format that they lead to. Commands that only read or mute work on any format as it is.
+# By the format that they lead to. Commands that check no input work on any format as it is.
 _UPGRADES = {
     2: """
 CREATE TABLE suspects (
@@ -60,7 +60,13 @@ CREATE INDEX suspects_in_turn ON suspects (build, saved DESC, id);
 CREATE TABLE fuzzer_crashes (
     digest BLOB PRIMARY KEY, owed INTEGER, file TEXT NOT NULL, shown INTEGER NOT NULL);
 CREATE INDEX waiting_crashes ON fuzzer_crashes (owed) WHERE owed IS NOT NULL;
-"""
+""",
+    3: """
+CREATE TABLE reproducers (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, bug TEXT NOT NULL, build TEXT NOT NULL,
+    kind TEXT NOT NULL, way TEXT NOT NULL, caller TEXT NOT NULL, fixed INTEGER NOT NULL DEFAULT 0,
+    about TEXT NOT NULL, input BLOB NOT NULL, UNIQUE (bug, build, kind, way));
+""",
 }
 
 
@@ -121,6 +127,7 @@ class Database:
                     self._connection.executescript(
                         f"BEGIN IMMEDIATE; {script} PRAGMA user_version = {version}; COMMIT;"
                     )
+            self.format: int = soundness.FORMAT_VERSION if create else found
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode == sqlite3.SQLITE_ERROR:  # such as a missing table
                 raise damaged(path, error) from error

@@ -20,6 +20,14 @@ OPEN_SINCE_BOOT = Fact[str | None]("open_since_boot", None)  # its id, until a c
 DIRECTED_STATE = Fact[Json]("directed_state", {})  # for the next directed worker
 FOLLOWED = Fact[Json]("followed", {})  # libFuzzer's corpora and artifact prefixes
 
+# Of store.causes, each by the id of a bug.
+JOINS = Fact[Json]("joins", {})
+JOINS_ARE_STALE = Fact[bool]("joins_are_stale", False)
+CORRECTIONS = Fact[Json]("corrections", {})
+AWAITING_CAUSE = Fact[Json](
+    "awaiting_cause", {}
+)  # since when it follows a fault that is no bug yet
+
 # For `status`.
 UNREAD = Fact[Json]("unread", {})  # of the saved inputs: their `count`, and the `first` with why
 RECORDING_FAULT = Fact[str | None]("recording_fault", None)

@@ -10,6 +10,7 @@ from sidecar.model.crash import Signature
 from sidecar.store.database import Database
 
 _ID_DIGITS = 10
+ORIGIN = "origin"  # in place of a family, for the key `ID-ORIGIN`, with the first id of its place
 
 
 def keys_of(signature: Signature) -> Iterator[tuple[str, str]]:
@@ -29,6 +30,11 @@ def usual_id(signature: Signature, attempt: int = 0) -> str:
     return _id_of(signature.family, signature.by_text or signature.by_position, attempt)
 
 
+def origin_id(first: str, origin: str) -> str:
+    """Returns the id for a further origin of the values at the place of the bug `first`."""
+    return _id_of(ORIGIN, f"{first}-{origin}")
+
+
 def _id_of(family: str, key: str, attempt: int = 0) -> str:
     return xxhash.xxh3_64_hexdigest(f"{family} {key} {attempt}".encode())[:_ID_DIGITS]
 
@@ -38,11 +44,19 @@ class Identities:
         self._execute, self._value = database.execute, database.value
 
     def find(self, signature: Signature) -> str | None:
-        return self._find(signature)[1]
+        """Returns a signature's bug. The first origin that is met at a place gets the place's."""
+        first = self._find(signature)[1]
+        if not first or not signature.origin:
+            return first
+        question = "SELECT key, bug FROM signatures WHERE family = ? AND key GLOB ?"
+        origins = dict(self._execute(question, (ORIGIN, f"{first}-*")))
+        return origins.get(f"{first}-{signature.origin}") if origins else first
 
     def is_edit_of(self, signature: Signature, bug: str, function: str | None) -> bool:
         """Tells whether an unknown signature, shown by the input of a bug in `function`, is that
         bug: its line was edited, or has moved and cannot be told by its text."""
+        if signature.origin and self._find(signature)[1]:  # the place is known, the origin is new
+            return False
         if self._find(signature, ignore_text=True)[1] == bug:
             return True
         has_text = "SELECT 1 FROM signatures WHERE bug = ? AND has_text"
@@ -60,7 +74,8 @@ class Identities:
 
     def all(self) -> list[tuple[str, str, str, bool]]:
         """Returns each family, key and bug, and whether the place is known by its text."""
-        return list(self._execute("SELECT family, key, bug, has_text FROM signatures"))
+        question = "SELECT family, key, bug, has_text FROM signatures WHERE family != ?"
+        return list(self._execute(question, (ORIGIN,)))
 
     def possible_ids(self) -> dict[str, set[str]]:
         """Returns for each bug the ids that it gets, by what a campaign meets of it first."""
@@ -71,18 +86,28 @@ class Identities:
         both = "SELECT key, bug FROM signatures JOIN evidence USING (bug) WHERE kind = ?"
         for key, bug in self._execute(both, ("use-of-uninitialized-value",)):
             ids[bug].add(_id_of("memory", key))
+        for key, bug in self._execute(
+            "SELECT key, bug FROM signatures WHERE family = ?", (ORIGIN,)
+        ):
+            ids[bug] |= {_id_of(ORIGIN, key), *ids[key.partition("-")[0]]}
         return ids
 
     def new_id(self, signature: Signature, agreed: str | None) -> str:
         """Returns a free id: the fleet's `agreed` one, else the same in every campaign."""
         usual = (usual_id(signature, attempt) for attempt in itertools.count())
-        ids = filter(None, itertools.chain([agreed], usual))
+        first = self._find(signature)[1]
+        further = origin_id(first, signature.origin) if first and signature.origin else None
+        ids = filter(None, itertools.chain([agreed, further], usual))
         return next(bug for bug in ids if not self._value("SELECT 1 FROM bugs WHERE id = ?", bug))
 
     def file(self, signature: Signature, bug: str) -> None:
         """Files a signature under a bug. One that fits two families claims both weakly, until a
         clearer one settles it."""
         family, known = self._find(signature)
+        if signature.origin:
+            row = ORIGIN, f"{known or bug}-{signature.origin}", bug
+            self._execute("INSERT OR IGNORE INTO signatures VALUES (?, ?, ?, 0, 0)", row)
+            bug = known or bug
         weak = signature.other_family is not None
         families = [family] if known or not weak else [signature.family, signature.other_family]
         if not weak:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sidecar.model.errors import SetupError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 APPLICATION_ID = 0x53444352
 
 # Above this, reading the whole owed log would hold up every start and every question.

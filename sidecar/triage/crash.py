@@ -6,7 +6,7 @@ import signal
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from sidecar.model.crash import Fault, Report, Signature
+from sidecar.model.crash import Fault, Link, Report, Signature
 from sidecar.model.text import printable_lines
 from sidecar.model.work import Ending, Failure, Input
 from sidecar.oracles.base import LEAK, NO_SANITIZER
@@ -19,6 +19,7 @@ from sidecar.triage.stacks import Symbols, symbolize
 from sidecar.triage.suppressions import Suppressions
 
 _MAX_REMEMBERED = 1 << 14
+_CALLERS = 3
 _SIGNAL_NAMES = {int(number): number.name.removeprefix("SIG") for number in signal.Signals}
 
 # All of a report that its signature depends on, found without parsing it.
@@ -33,11 +34,13 @@ class TriagedCrash:
     signature: Signature
     stderr: str = ""
     after: "TriagedCrash | None" = None  # the first of its run, if it is not that itself
+    callers: tuple[str, ...] = ()  # of its place, each a function and a line in it
 
     @property
     def key(self) -> tuple[str | None, ...]:
         signature = self.signature
-        return self.report.kind, signature.by_position, signature.by_text, signature.family
+        place = signature.by_position, signature.by_text, signature.family
+        return self.report.kind, *place, signature.origin
 
     def resembles(self, other: "TriagedCrash") -> bool:
         """Tells whether another run shows the same fault, though perhaps as another kind.
@@ -52,6 +55,16 @@ class TriagedCrash:
     def is_at_input_buffer(self) -> bool:
         """Whether the shim itself allocated or freed the block in question."""
         return any(frame.is_shim for stack in self.report.stacks[1:] for frame in stack.frames[:2])
+
+
+def _callers(report: Report, signature: Signature) -> tuple[str, ...]:
+    """Names the nearest calls on the way to a crash. Where a stack ran out is chance."""
+    above = [frame for frame in report.frames if frame.own][signature.depth + 1 :]
+    calls = (
+        f"{names.plain_name(f.function or '?')}+{(f.line or 0) - (f.function_line or 0)}"
+        for f in above[:_CALLERS]
+    )
+    return () if report.kind == kinds.STACK_OVERFLOW else tuple(calls)
 
 
 class Triage:
@@ -96,12 +109,15 @@ class Triage:
             report = symbolize(raw, failure.stderr, self._symbols)
             if self._suppressions.cover(report):
                 continue
-            crash = TriagedCrash(report, sign(report, self._symbols.source), failure.stderr)
+            signature = sign(report, self._symbols.source)
+            crash = TriagedCrash(
+                report, signature, failure.stderr, None, _callers(report, signature)
+            )
             # UBSan and then ASan may report one access. That is one crash, named by the last.
-            if earlier := by_place.get(crash.key[1:]):
+            if earlier := by_place.get(crash.key[1:-1]):
                 text = f"{earlier.report.text}\n{report.text}"
                 crash = replace(crash, report=replace(report, text=text))
-            by_place[crash.key[1:]] = crash
+            by_place[crash.key[1:-1]] = crash
         crashes = list(by_place.values())
         return [  # leaks are reported last, whenever they happened
             replace(crash, after=crashes[0]) if index and crash.report.kind != LEAK else crash
@@ -115,25 +131,38 @@ class Triage:
             if len(self._by_essence) >= _MAX_REMEMBERED:
                 self._by_essence.clear()
             crashes = self._by_essence[essence] = [
-                TriagedCrash(replace(crash.report, stacks=(), text=""), crash.signature)
+                replace(
+                    crash, report=replace(crash.report, stacks=(), text=""), stderr="", after=None
+                )
                 for crash in self.read(failure)
             ]
         return crashes
 
-    def explain(self, crash: TriagedCrash, given: Input) -> Fault:
+    def explain(self, crash: TriagedCrash, given: Input, links: tuple[Link, ...] = ()) -> Fault:
         """Makes all that a person reads about a crash of `given`."""
         report = render(crash.report, crash.signature, crash.stderr, self._symbols)
         notes = list(doubts(report, crash.signature, self._foreign_libraries))
         if self._fortified and report.kind == kinds.UNINITIALISED:
             notes.append(FORTIFIED)
-        if first := crash.after:  # UBSan goes on after a report, so one cause may leave a trail
+        # UBSan goes on after a report, so one cause may leave a trail that has no links.
+        if (first := crash.after) and not any(link.cause for link in links):
             line = f", line {first.signature.line}" if first.signature.line else ""
             place = f" in {first.signature.function}{line}" if first.signature.function else ""
             notes.append(
                 f"The same run first shows {first.report.kind}{place}. "
                 "That may be the cause; fix it first."
             )
-        return Fault(crash.signature, report, given, 1, 1, *judge(report), notes=tuple(notes))
+        return Fault(
+            crash.signature,
+            report,
+            given,
+            1,
+            1,
+            *judge(report),
+            notes=tuple(notes),
+            callers=crash.callers,
+            links=links,
+        )
 
     def stack(self, text: str) -> str:
         """Returns only the frames in `text`, symbolized."""

@@ -8,6 +8,9 @@ UNINITIALISED = "use-of-uninitialized-value"
 STACK_OVERFLOW = "stack-overflow"
 ASSERTION = "assertion-failure"
 EXCEPTION = "uncaught-exception"
+BAD_INDEX = "out-of-bounds-index"
+HEAP_OVERFLOW = "heap-buffer-overflow"
+MISALIGNED = "misaligned-pointer-use"
 EXIT = "exit"  # one that the fuzzer takes for a crash
 
 OUT_OF_MEMORY = frozenset({"out-of-memory", "rss-limit-exceeded", "heap-exhausted"})
@@ -29,6 +32,18 @@ _FAMILIES = {
     "abort": f"ABRT {ASSERTION} {EXCEPTION} {EXIT} ILL TRAP unreachable-call missing-return",
 }
 _FAMILY_OF = {kind: family for family, kinds in _FAMILIES.items() for kind in kinds.split()}
+
+# An access to an address that belongs to no object, which says little of the reason.
+WILD = frozenset(
+    {"SEGV", "BUS", "wild-addr", "wild-addr-read", "wild-addr-write", "wild-jump", "bad-free"}
+)
+# Of the family `memory`, but nothing is read or written out of place.
+NO_ACCESS = frozenset(
+    "nullptr-with-offset nullptr-with-nonzero-offset nullptr-after-nonzero-offset "
+    f"pointer-overflow {UNINITIALISED}".split()
+)
+# Undefined, but compilers give the value that the programmer meant.
+RIGHT_RESULT = frozenset({"invalid-shift-base", MISALIGNED})
 
 # Their top frame is a call of the allocator, which most programs wrap.
 AT_ALLOCATOR = frozenset(

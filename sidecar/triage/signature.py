@@ -7,17 +7,16 @@ input, and files the new signature under the old id.
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import xxhash
 
 from sidecar.model.crash import Frame, Report, Signature
 from sidecar.triage import kinds, names
+from sidecar.triage.source import Place, Source
 
 VERSION = 1
-
-Source = Callable[[str | None, str], Sequence[str]]
 
 
 def _digest(*parts: object) -> str:
@@ -37,13 +36,30 @@ def sign(report: Report, source: Source) -> Signature:
         where = [os.path.basename(frame.module) for frame in report.frames[:1]]
         return Signature(family, _digest(where), None, None, None, None, conclusive=False)
 
-    top, places, conclusive = _blame(report.kind, own)
+    top, places, conclusive = _blame(report.kind, own, source)
     texts = [_by_text(frame, source(frame.file, frame.module)) for frame in places]
     by_text = _digest("text", *texts) if all(texts) else None
     by_position = _digest(*map(_by_position, places))
     # MSan calls freed memory uninitialised, too.
     other_family = "lifetime" if report.kind == kinds.UNINITIALISED else None
-    return Signature(family, by_position, by_text, *_shown(top), conclusive, other_family)
+    return Signature(
+        family,
+        by_position,
+        by_text,
+        *_shown(top),
+        conclusive,
+        other_family,
+        origin=_origin(report),
+        depth=own.index(places[-1]),
+    )
+
+
+def _origin(report: Report) -> str | None:
+    """Returns the function that made an uninitialised value. Freed memory may be anyone's."""
+    made = (s for s in report.stacks[1:] if "created by" in s.title and "dealloc" not in s.title)
+    frames = (frame for stack in made for frame in stack.frames if frame.own and frame.function)
+    frame = next((each for each in frames if not names.is_allocation_wrapper(each)), None)
+    return _digest("origin", *_function_of(frame)) if frame else None
 
 
 def _shown(frame: Frame) -> tuple[str | None, str | None, int | None]:
@@ -61,7 +77,7 @@ def _with_stated_place(report: Report, own: list[Frame]) -> list[Frame]:
     return [replace(top, line=report.stated_line), *own[1:]]
 
 
-def _blame(kind: str, own: list[Frame]) -> tuple[Frame, list[Frame], bool]:
+def _blame(kind: str, own: list[Frame], source: Source) -> tuple[Frame, list[Frame], bool]:
     """Returns the frame to show, the places that identify the bug, and whether the stack was
     deep enough to reach them."""
     family = kinds.family(kind)
@@ -71,6 +87,8 @@ def _blame(kind: str, own: list[Frame]) -> tuple[Frame, list[Frame], bool]:
         is_helper = names.is_abort_helper
     elif family in ("memory", "lifetime"):
         is_helper = names.is_accessor
+        if own[1:] and (place := Place.of(own[0], source)) and place.assembles_number:
+            return own[0], *_blame(kind, own[1:], source)[1:]
     else:
         return own[0], own[:1], True
     index = next((index for index, frame in enumerate(own) if not is_helper(frame)), None)

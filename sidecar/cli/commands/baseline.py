@@ -28,7 +28,9 @@ def baseline(out: Path, file: Path | None, add: bool) -> None:
         known, content = read_baseline(file), file.read_bytes() or HEAD
     with findings_in(out) as found:
         bugs = [b for b in found.bugs() if b.state != "fixed" and known.isdisjoint(found.ids_of(b))]
-        content = content.removesuffix(b"\n") + b"\n" + lines_for(bugs, found.source_root(bugs))
+        # Another campaign may meet only a symptom.
+        lines = lines_for((each for bug in bugs for each in bug.members), found.source_root(bugs))
+        content = content.removesuffix(b"\n") + b"\n" + lines
     if file:
         write_for_user(file, content)
         print_line(f"{counted(len(bugs), 'bug')} {'added' if add else 'written'} to {file}.")

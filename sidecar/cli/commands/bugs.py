@@ -23,7 +23,7 @@ from sidecar.report.describe import bug_json, circumstances
 def bugs(
     out: Path | None, bug_id: str | None, broker: str | None, campaign: str | None, as_json: bool
 ) -> None:
-    """List a campaign's bugs, or show one in full. With --broker, a fleet's, without OUT."""
+    """List a campaign's causes and their symptoms, or show one. With --broker, a fleet's."""
     require_one(out, broker, campaign)
     if broker is not None:
         if out and bug_id is None and re.fullmatch("[0-9a-fA-F]+", str(out)) and not out.is_dir():
@@ -39,7 +39,8 @@ def bugs(
         elif bug_id is not None:
             bug = listed[0]
             state = ("State", f"{bug.state}, {counted(bug.count, 'crash', 'crashes')}")
-            inputs = ("Input", str(bug.input)), ("Smallest", str(bug.smallest_input))
+            shows = bug.standing
+            inputs = ("Input", str(shows.input)), ("Smallest", str(shows.smallest_input))
             print_bug(found.catalog_of(bug), bug, [state, *circumstances(bug, bug.lead), *inputs])
         else:
             print_bugs(listed, out, len(listed), spaced=False)

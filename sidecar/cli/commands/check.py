@@ -23,6 +23,7 @@ from sidecar.intake.files import by_suffix, list_files, read_files, source_of
 from sidecar.launch.campaign import find_target, own_target
 from sidecar.model.build import Build, Style
 from sidecar.model.campaign import Campaign
+from sidecar.model.causes import as_causes
 from sidecar.model.crash import Bug
 from sidecar.model.target import Target
 from sidecar.model.text import counted
@@ -73,7 +74,7 @@ def check(inputs: tuple[Path, ...], out: Path | None, as_json: bool, **flags: An
 
         catalog, counts = Catalog(database, campaign), outcome.crashes
         seen = [replace(bug, count=counts[bug.id]) for bug in catalog.bugs() if bug.id in counts]
-        found = by_urgency(seen)
+        found = by_urgency(as_causes(seen))
         paths = {source_of(file): file for file in files}
         for message in (*outcome.warnings, *outcome.doubts, *unread):
             say(message)
@@ -83,7 +84,7 @@ def check(inputs: tuple[Path, ...], out: Path | None, as_json: bool, **flags: An
             _print(catalog, found, outcome, paths)
             gaps = ["a build is in doubt"] * bool(outcome.doubts)
             print_gaps(gaps + [f"{counted(len(unread), 'input')} could not be read"] * bool(unread))
-    return 1 if any(not bug.muted for bug in found) else UNCHECKED * bool(outcome.doubts or unread)
+    return 1 if any(not bug.muted for bug in seen) else UNCHECKED * bool(outcome.doubts or unread)
 
 
 def _named(
@@ -113,16 +114,18 @@ def _as_json(
     fields = bug_json(bug)
     fields["inputs"] = [str(paths.get(source, source)) for source in outcome.sources[bug.id]]
     fields["report_text"] = catalog.contents(bug, bug.lead).report
+    fields["symptoms"] = [_as_json(catalog, s, outcome, paths, kept=kept) for s in bug.symptoms]
     if not kept:  # the files go with the temporary directory
         file = _own_file(bug, outcome, paths)
         fields["input"] = file and str(file)
         fields["reproduce"] = file and reproduce_command(bug.lead, file)
         fields.update(reports=[], crash_files=[], smallest_input=None, preceding_inputs=None)
+        fields["reproducers"] = []
     return fields
 
 
 def _print(catalog: Catalog, found: list[Bug], outcome: Outcome, paths: dict[str, Path]) -> None:
-    for bug in (bug for bug in found if not bug.muted):
+    for bug in (bug for bug in found if bug.state != "muted"):
         sources = list(outcome.sources[bug.id])
         more = ", and others" if len(sources) > _SOURCES_SHOWN else ""
         lines = [("Inputs", ", ".join(sources[:_SOURCES_SHOWN]) + more)]

@@ -19,6 +19,7 @@ from sidecar.cli.views import funnel
 from sidecar.daemon.status import read_status
 from sidecar.launch.fuzzer import UNATTENDED, fuzzer_environment, plan
 from sidecar.model.campaign import Campaign
+from sidecar.model.causes import as_causes
 from sidecar.model.errors import SetupError
 from sidecar.model.settings import Settings
 from sidecar.report.describe import shell_line
@@ -87,7 +88,7 @@ def _follow(fuzzer: subprocess.Popen[bytes], campaign: Campaign) -> None:
                 return
             time.sleep(0.25)
             live.update(funnel(read_status(database, campaign)))
-            for bug in Catalog(database, campaign).bugs():
+            for bug in as_causes(Catalog(database, campaign).bugs()):
                 if bug.id not in told:
                     told.add(bug.id)
                     screen.print(plain(f"{elapsed:5.1f} s  {bug.lead.sanitizer:5}  {bug.title}"))

@@ -114,10 +114,11 @@ def _judge(
         new = [
             bug
             for bug in listed
-            if not bug.muted
-            and any(
+            if any(
                 entry.harnesses in names and entry.state == "open" and not entry.is_doubtful
-                for entry in found.entries_of(bug)
+                for member in bug.members
+                if not member.muted
+                for entry in found.entries_of(member)
             )
         ]
     passing: list[str] = []  # which each harness's own status tells for as long as they last

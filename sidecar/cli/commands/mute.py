@@ -14,7 +14,7 @@ from sidecar.cli.terminal import print_line, say
 @click.argument("out", type=PATH)
 @click.argument("ids", nargs=-1, required=True, metavar="ID...")
 def mute(out: Path, ids: tuple[str, ...]) -> None:
-    """Silence known bugs. They are still counted, but fail no run and get no new crash files."""
+    """Silence known bugs, with their symptoms. They fail no run and get no new crash files."""
     _set_muted(out, ids, True)
 
 
@@ -28,7 +28,8 @@ def unmute(out: Path, ids: tuple[str, ...]) -> None:
 
 def _set_muted(out: Path, ids: tuple[str, ...], muted: bool) -> None:
     with findings_in(out) as found:
-        entries = (bug for given in ids for bug in found.entries(given))
+        members = (member for given in ids for member in found.bug(given).members)
+        entries = (bug for member in members for bug in found.entries_of(member))
         chosen = [(found.catalog_of(bug).campaign.out, bug.id) for bug in entries]
     for folder, bug_id in chosen:
         with opened(folder, trusted=True) as store, changing(*store) as writer:
@@ -36,5 +37,7 @@ def _set_muted(out: Path, ids: tuple[str, ...], muted: bool) -> None:
     with findings_in(out, trusted=True) as found:
         for bug in map(found.bug, ids):
             print_line(f"{bug.id} ({bug.title}) is {bug.state}.")
-            if bug.muted and not muted:
+            if bug.muted and not muted and bug.cause and found.bug(bug.cause).muted:
+                say(f"Its cause {bug.cause} is muted. Unmute that, or use `sidecar split`.")
+            elif bug.muted and not muted:
                 say(f"A --suppress pattern matches {bug.id}. Run the daemon without that pattern.")

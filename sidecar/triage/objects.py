@@ -1,0 +1,155 @@
+"""Finds what a crash may have in common with those of other inputs: the object that is at fault.
+
+Sharing an object is not enough, as two bugs can overflow one buffer. Each key here also holds what
+is wrong with the object, so that one change mends all crashes that have it.
+"""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+
+import xxhash
+
+from sidecar.model.crash import Frame, Link, Report, Stack, short_place
+from sidecar.triage import kinds, names
+from sidecar.triage.crash import TriagedCrash
+from sidecar.triage.source import Place, Source, advanced, assignments, variables
+
+_REGION = re.compile(r"is located (\d+) bytes (after|to the right of|inside of) (\d+)-byte region")
+_NAMED = re.compile(r"global variable '([^']{1,200})'|'([^'\n]{1,200})'[^'\n]* <== Memory access")
+_LEAVES = re.compile(r"\b(?:case|default|return|goto|else\s+if)\b")
+_COMPARES = re.compile(r"[=!<>]=|(?<![-<>])[<>](?![<>])")
+_SCANS = re.compile(r"str(?:len|n?cpy|n?cat|r?chr|str|dup|n?cmp)|printf|puts")
+
+
+def own_frames(frames: Iterable[Frame]) -> list[Frame]:
+    return [frame for frame in frames if frame.own]
+
+
+def _callers(stack: Stack) -> list[Frame]:
+    """Returns the call that made or freed an object, and its caller's."""
+    frames = own_frames(stack.frames)
+    wrappers = (index for index, f in enumerate(frames) if not names.is_allocation_wrapper(f))
+    start = next(wrappers, 0)
+    return frames[start : start + 2]
+
+
+def _link(why: str, *parts: object) -> Link:
+    def plain(part: object) -> object:
+        if isinstance(part, list):
+            return [(os.path.basename(f.file or ""), f.line or f.offset) for f in part]
+        return sorted(part) if isinstance(part, set) else part
+
+    return Link(why, shared=xxhash.xxh3_64_hexdigest(ascii(list(map(plain, parts))).encode()))
+
+
+def _at(frames: list[Frame]) -> str:
+    return short_place(frames[0].file, frames[0].line) or frames[0].function or "?"
+
+
+def shared_objects(crash: TriagedCrash, input_size: int, source: Source) -> Iterator[Link]:
+    report = crash.report
+    titled = {stack.title: _callers(stack) for stack in report.stacks[1:]}
+    made = next((frames for title, frames in titled.items() if "allocated by" in title), [])
+    freed = next((frames for title, frames in titled.items() if title.startswith("freed")), [])
+    if report.kind == kinds.UNINITIALISED:
+        for title, frames in titled.items():
+            if "created by" in title and frames:
+                why = f"Both use an uninitialised value of the object from {_at(frames)}."
+                yield _link(why, title, frames)
+    elif made and freed:
+        why = f"Both use the object that {_at(made)} allocates, after {_at(freed)} frees it."
+        yield _link(why, made[:1], freed)
+    elif kinds.family(report.kind) in ("memory", "lifetime"):
+        yield from _out_of_bounds(crash, made, input_size, source)
+    elif report.stated_file and (macro := _faulty_macro(report, source)):
+        yield _link(f"Both are the arithmetic inside the macro {macro}.", macro, report.kind)
+
+
+def _faulty_macro(report: Report, source: Source) -> str | None:
+    """Names the macro at UBSan's place, if its arguments compute nothing themselves."""
+    frames = own_frames(report.frames)
+    place = Place.of(frames[0], source) if frames and frames[0].column else None
+    call = place and re.fullmatch(r"\s*([A-Z][A-Z0-9_]+)\s*\((.*)\)", place.operand, re.DOTALL)
+    is_plain = call and not re.search(r"[-+*/%<(]", re.sub(r"->|\[[^]]*\]", "", call[2]))
+    is_arithmetic = re.search("overflow|shift", report.kind)
+    return call[1] if call and is_plain and is_arithmetic else None
+
+
+def _out_of_bounds(
+    crash: TriagedCrash, made: list[Frame], input_size: int, source: Source
+) -> Iterator[Link]:
+    report, depth = crash.report, crash.signature.depth
+    frames, region, named = (
+        own_frames(report.frames),
+        _REGION.search(report.text),
+        _NAMED.search(report.text),
+    )
+    name = named and (named[1] or named[2])
+    if name and kinds.family(report.kind) == "lifetime":
+        home = own_frames(report.stacks[-1].frames)[:1]
+        yield _link(f"Both use `{name}` after its lifetime has ended.", name, home)
+        return
+    if not (region or name) or not (place := frames[depth:] and Place.of(frames[depth], source)):
+        return
+    what = f"`{name}`" if name else f"the object from {_at(made)}" if made else "the input"
+    if address := variables(place.operand, holders=False):
+        through = ", ".join(f"`{each.lstrip('.')}`" for each in sorted(address))
+        why = f"Both leave {what} through {through}, and no check stands between them."
+        function = frames[depth].function, frames[depth].function_line
+        yield _link(why, name or made, function, address, _stretch(place, address))
+
+    if not (region and made and (made_at := Place.of(made[0], source))):
+        return
+    is_input = int(region[3]) == input_size and len(made) == 1
+    is_at_end = region[1] == "0" or region[2] == "inside of"
+    if is_at_end and not is_input and _trusts_size(report, place, made_at):
+        yield _link(f"Both go past the end of {what}, which is too short for them.", made)
+
+
+def _stretch(place: Place, address: set[str]) -> tuple[str, ...]:
+    """Returns the code before the stretch in which one check would cover an access.
+
+    A stretch ends where the function may leave or dispatch, or sets the address anew. Unless the
+    address is a cursor, which goes through every branch, it also ends with its block.
+    """
+    statements = place.statements
+    steps = ";".join(each.text for each in statements if each.keyword != "for")
+    is_cursor = bool(advanced(steps) & address)
+    for index in range(place.index, 0, -1):
+        statement = statements[index]
+        is_before = index < place.index
+        is_set = any(
+            each.replaces and each.target in address for each in assignments(statement.text)
+        )
+        is_elsewhere = statement.blocks != statements[place.index].blocks
+        is_check = statement.keyword == "if" and _COMPARES.search(statement.text)
+        if (
+            _LEAVES.search(statement.text if is_before else statement.text.replace("return", ""))
+            or (is_before and is_set)
+            or (is_before and not is_cursor and (is_elsewhere or is_check))
+        ):
+            break
+    return tuple(" ".join(each.text.split()) for each in statements[: index + 1])
+
+
+def _trusts_size(report: Report, access: Place, allocation: Place) -> bool:
+    """Tells whether an access goes by the size that its object was meant to have, so that the
+    fault is the object's: by the allocation's own variables, a constant, or a terminator."""
+
+    def bare(found: set[str]) -> set[str]:
+        return {each.lstrip(".") for each in found}
+
+    indexes, statement = access.indexes, access.statements[access.index]
+    callee = next((each.function for each in report.frames if not each.own), None)
+    is_scan = statement.keyword in ("for", "while") and not re.search("[^-]>|<", statement.text)
+    if report.access == "read" and (is_scan or _SCANS.search(callee or "")):
+        return True
+    size = bare(variables(allocation.operand, holders=False))
+    if not indexes:
+        return not size and "->" in access.operand and "(" not in access.operand
+    for each in access.statements[: access.index]:
+        loop = each.keyword == "for" and re.search(r";\s*(\w+)\s*<([^=;][^;]*);", each.text)
+        if loop and loop[1] in indexes:
+            indexes = indexes - {loop[1]} | variables(loop[2], holders=False)
+    return bare(indexes) <= size
