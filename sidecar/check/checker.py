@@ -32,7 +32,7 @@ from sidecar.oracles.base import LEAK, NO_SANITIZER
 from sidecar.schedule.hangs import ShortLimit
 from sidecar.triage import kinds
 from sidecar.triage.crash import Triage, TriagedCrash
-from sidecar.triage.links import links_of, may_explain, with_true_origin
+from sidecar.triage.links import as_symptom, links_of, may_explain
 
 WHOLE_BATCH_MS = 3_600_000
 STALLS_KEPT = 10  # of each kind
@@ -369,7 +369,7 @@ class Checker:
             links = links_of(crash, crashes[:index], elsewhere, size, source) if case else ()
             fault = replace(
                 self._triage.explain(crash, given, links),
-                signature=with_true_origin(crash, links),
+                signature=as_symptom(crash, links),
                 outline=self.version.outline,
                 unnamed=any((each.module, each.offset) in failed for each in crash.report.frames),
                 compared=any(shown[other] is not None for other in asked),

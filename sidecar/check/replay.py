@@ -81,7 +81,10 @@ class Replayer:
             given, self.executor, after=after, detailed=detailed, leaks=detailed or kind == LEAK
         )
         self.last_stall = replayed.stall
-        shown = [Shown(each, self.identities.find(each.signature)) for each in replayed.faults]
+        known = self.identities
+        shown = [
+            Shown(f, known.find(known.as_shown_by(f.signature, bug.id))) for f in replayed.faults
+        ]
         if any(each.bug == bug.id for each in shown):
             return shown
 

@@ -1,6 +1,6 @@
 """Reports, crashes and bugs."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -92,6 +92,11 @@ class Signature:
     also: tuple[str, ...] = ()  # further keys; a bug that has any of them is this one
     origin: str | None = None  # of an uninitialised value; each one makes a bug of its own
     depth: int = field(default=0, compare=False)  # of its place, among the target's own frames
+
+    def after(self, cause: str) -> "Signature":
+        """Returns that of the same place where it only shows the fault with the key `cause`."""
+        position, text = f"{self.by_position}-{cause}", self.by_text and f"{self.by_text}-{cause}"
+        return replace(self, by_position=position, by_text=text, other_family=None, origin=None)
 
 
 @dataclass(frozen=True)

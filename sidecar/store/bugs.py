@@ -201,7 +201,13 @@ class BugWriter:
 
         shown: list[tuple[str, Fault]] = []
         for data in replay.inputs:
-            faults = [fault for fault in replayed.faults if fault.input.data == data]
+            faults = [
+                f
+                if f.compared
+                else replace(f, signature=self._identities.as_shown_by(f.signature, bug))
+                for f in replayed.faults
+                if f.input.data == data
+            ]
             found = [self._identities.find(fault.signature) for fault in faults]
             # Its own kind goes first, or another report of that place would open a new bug. Once
             # its frames have names, its report may prove to be a part of one of another kind.

@@ -88,22 +88,22 @@ class Causes:
     def _sightings(self) -> tuple[defaultdict[str, list[Sighting]], set[str]]:
         """Returns each bug's sightings, and the bugs that follow a fault which is not filed yet."""
         identities, awaiting = Identities(self._database), set()
-        rows: defaultdict[str, list[tuple[tuple[bool, bool], Sighting]]] = defaultdict(list)
-        question = "SELECT bug, fixed, about FROM reproducers ORDER BY id"
-        for bug, fixed, text in self._execute(question) if self._database.format >= 3 else ():
-            about, follows, shares = json.loads(text), dict[str, str](), dict[str, str]()
-            for link in about["links"]:
+        sightings: defaultdict[str, list[Sighting]] = defaultdict(list)
+        # Fixed ones count only if all are. Likewise those that no other build was asked about.
+        question = (
+            "SELECT bug, about FROM (SELECT *, min(fixed) OVER (PARTITION BY bug) AS all_fixed, "
+            "max(compared) OVER (PARTITION BY bug, build, kind, fixed) AS any_compared FROM "
+            "(SELECT id, bug, build, kind, fixed, compared, about FROM reproducers)) "
+            "WHERE fixed = all_fixed AND compared = any_compared ORDER BY id"
+        )
+        for bug, text in self._execute(question) if self._database.format >= 3 else ():
+            follows, shares = dict[str, str](), dict[str, str]()
+            for link in json.loads(text)["links"]:
                 if link["shared"]:
                     shares[link["shared"]] = link["why"]
                 elif cause := identities.find(Signature(**link["cause"])):
                     follows.setdefault(cause, link["why"])
                 else:
                     awaiting.add(bug)
-            # One that no other build was asked about, or that is fixed, counts only without others.
-            weight = not fixed, about["compared"] or bool(follows)
-            rows[bug].append((weight, Sighting(follows, shares)))
-        sightings = defaultdict(list)
-        for bug, weighed in rows.items():
-            most = max(weight for weight, _ in weighed)
-            sightings[bug] = [each for weight, each in weighed if weight == most]
+            sightings[bug].append(Sighting(follows, shares))
         return sightings, awaiting

@@ -52,6 +52,17 @@ class Identities:
         origins = dict(self._execute(question, (ORIGIN, f"{first}-*")))
         return origins.get(f"{first}-{signature.origin}") if origins else first
 
+    def as_shown_by(self, signature: Signature, bug: str) -> Signature:
+        """Returns a signature as `bug` has it, if that is the aftermath of a fault at this place.
+
+        Only another build tells which fault that is, and a replay may have none to ask.
+        """
+        question = "SELECT key FROM signatures WHERE bug = ? AND key GLOB ? AND family != ?"
+        for key in filter(None, (signature.by_text, signature.by_position)):
+            if found := self._value(question, bug, f"{key}-*", ORIGIN):
+                return signature.after(found.partition("-")[2])
+        return signature
+
     def is_edit_of(self, signature: Signature, bug: str, function: str | None) -> bool:
         """Tells whether an unknown signature, shown by the input of a bug in `function`, is that
         bug: its line was edited, or has moved and cannot be told by its text."""

@@ -38,12 +38,12 @@ class Reproducers:
             return False
         if len(kept) >= _MAX_WAYS and list(kept.values()).count(caller) > 3:
             return False
-        about = {"callers": fault.callers, "links": fault.links, "compared": fault.compared}
+        about = {"callers": fault.callers, "links": fault.links}
         self._execute(
-            "INSERT INTO reproducers (bug, build, kind, way, caller, about, input) "
-            "VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) "
+            "INSERT INTO reproducers (bug, build, kind, way, caller, about, input, compared) "
+            "VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) "
             "ON CONFLICT DO UPDATE SET fixed = 0, about = ?6, input = ?7",
-            (*key, way, caller, json.dumps(about, default=vars), fault.input.data),
+            (*key, way, caller, json.dumps(about, default=vars), fault.input.data, fault.compared),
         )
         return True
 

@@ -17,6 +17,7 @@ from sidecar.triage.objects import own_frames, shared_objects
 from sidecar.triage.source import Place, Source, assignments, values, variables
 
 _NUMBER = re.compile(r"(?<![\w.])-?\d[\d.]*(?:e[-+]?\d+)?\b")
+_NEAR = re.compile(r"is located \d{1,3} bytes|runtime error: index \d{1,3} ")
 _NULL_PAGE = 1 << 12
 
 
@@ -58,16 +59,20 @@ def links_of(
     return (*links, *shared_objects(crash, input_size, source))
 
 
-def with_true_origin(crash: TriagedCrash, links: Sequence[Link]) -> Signature:
-    """Returns a crash's signature. An uninitialised value that another fault has fetched comes from
-    that fault, and not from the memory that happened to be read."""
-    signature = crash.signature
-    if crash.report.kind != kinds.UNINITIALISED or any(link.shared for link in links):
+def as_symptom(crash: TriagedCrash, links: Sequence[Link]) -> Signature:
+    """Returns a crash's signature, which for a mere aftermath includes the fault that it follows.
+
+    Many bad reads may end in one use of garbage, or in one instruction without a line. And the
+    origin of such garbage is chance.
+    """
+    signature, is_uninitialised = crash.signature, crash.report.kind == kinds.UNINITIALISED
+    if (signature.line and not is_uninitialised) or any(link.shared for link in links):
         return signature
     causes = [link.cause for link in links if link.cause]
+    signature = replace(signature, origin=None)
     if not causes or any(cause.by_position == signature.by_position for cause in causes):
-        return replace(signature, origin=None)
-    return replace(signature, origin=causes[0].by_text or causes[0].by_position)
+        return signature
+    return signature.after(causes[0].by_text or causes[0].by_position)
 
 
 def _is_bad_access(report: Report) -> bool:
@@ -88,7 +93,9 @@ def _way(first: TriagedCrash, later: TriagedCrash, source: Source, *, same_run: 
         if first.signature.by_position == later.signature.by_position:
             return "which is this place"
         is_inside = shared_depth(ours, theirs) == len(theirs)
-        if first.signature.line and not later.signature.line and is_inside:
+        # Only an access that is far out on this build too, since a near one may pass there.
+        is_lost = first.signature.line and not later.signature.line
+        if is_lost and is_inside and not _NEAR.search(cause.text):
             return "inside the call for which this report has no line"
 
     if _is_bad_access(cause):

@@ -13,6 +13,7 @@ import xxhash
 from sidecar.model.crash import Frame, Link, Report, Stack, short_place
 from sidecar.triage import kinds, names
 from sidecar.triage.crash import TriagedCrash
+from sidecar.triage.lookups import lookup_behind
 from sidecar.triage.source import Place, Source, advanced, assignments, variables
 
 _REGION = re.compile(r"is located (\d+) bytes (after|to the right of|inside of) (\d+)-byte region")
@@ -90,7 +91,12 @@ def _out_of_bounds(
         home = own_frames(report.stacks[-1].frames)[:1]
         yield _link(f"Both use `{name}` after its lifetime has ended.", name, home)
         return
-    if not (region or name) or not (place := frames[depth:] and Place.of(frames[depth], source)):
+    if not (place := Place.of(frames[depth], source) if frames[depth:] else None):
+        return
+    if call := lookup_behind(place, frames[depth], source):
+        why = f"Both use an offset as {call.partition('(')[0]} returns it, unchecked."
+        yield _link(why, os.path.basename(frames[depth].file or ""), call)
+    if not (region or name):
         return
     what = f"`{name}`" if name else f"the object from {_at(made)}" if made else "the input"
     if address := variables(place.operand, holders=False):

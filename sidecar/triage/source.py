@@ -24,7 +24,7 @@ _NO_CODE = re.compile(
 )
 _HEADER = re.compile(r"\s*(?:(?:else|case [\w: ]*:|default\s*:)\s*)?(if|while|for|switch)\s*\(")
 _CAST = re.compile(r"(?<![\w)\]])(?<!if )(?<!while )\(\s*[\w ]+\**\s*\)(?=\s*[\w(])|sizeof\s*\w*")
-_NAME = re.compile(r"(?P<member>->|\.)?\s*\b(?P<name>[A-Za-z_]\w*+)\s*+(?P<next>->|[.(\[]?)")
+_NAME = re.compile(r"(?P<member>->|\.)?\s*\b(?P<name>[A-Za-z_]\w*+)(?=\s*+(?P<next>->|[.(\[]?))")
 _ASSIGNMENT = re.compile(r"(?<![=!<>])(?P<operator>[-+*/%&|^]|<<|>>)?=(?!=)")
 _ADVANCE = re.compile(r"(->|\.)?\s*\b(\w+)\)?\s*(?:\+\+|--|[-+]=)|(?:\+\+|--)\s*([\w>.-]+)")
 _KEYWORD = re.compile(
@@ -145,16 +145,22 @@ class Place:
     column: int | None  # in that statement's text
 
     @classmethod
-    def of(cls, frame: Frame, source: Source) -> "Place | None":
-        lines = source(frame.file, frame.module)
-        first, line = frame.function_line or 0, frame.line or 0
-        if not 0 < first <= line <= min(len(lines), first + _MAX_LINES - 1):
-            return None
-        body = lines[first - 1 : first - 1 + _MAX_LINES]
+    def function(cls, frame: Frame, source: Source) -> "Place | None":
+        """Returns the header of a frame's function."""
+        first, lines = frame.function_line, source(frame.file, frame.module)
+        body = lines[first - 1 : first - 1 + _MAX_LINES] if first else ()
         statements = _statements("\n".join(body)[:_MAX_BYTES])
+        return cls(statements, 0, None) if statements else None
+
+    @classmethod
+    def of(cls, frame: Frame, source: Source) -> "Place | None":
+        lines, first, line = source(frame.file, frame.module), frame.function_line, frame.line
+        if not (first and line and first <= line <= len(lines)):
+            return None
+        statements = header.statements if (header := cls.function(frame, source)) else ()
         own = lines[line - 1]
         column = frame.column - 1 if frame.column else len(own) - len(own.lstrip())
-        at = sum(len(each) + 1 for each in body[: line - first]) + column
+        at = sum(len(each) + 1 for each in lines[first - 1 : line - 1]) + column
         index = bisect.bisect_right(statements, at, key=lambda each: each.start) - 1
         if index < 1 or (at := at - statements[index].start) >= len(statements[index].text):
             return None
