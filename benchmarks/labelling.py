@@ -30,7 +30,7 @@ class Label:
 
 def _filed_reports(bug: dict[str, Any]) -> Iterator[tuple[str, Seen, Path]]:
     """Yields each report in a bug's folder, with its build's sanitizer and its input."""
-    for file in sorted(Path(bug["input"]).parent.rglob("*.input")):
+    for file in sorted(Path(bug["input"]).parent.glob("*.input")):
         text = file.with_suffix(".txt").read_text(errors="replace")
         stack = re.split(r"(?m)^(?= +#0 )", text)[1:2]
         places = [(path, int(line or 0)) for _, path, line in _FRAME.findall("".join(stack))]

@@ -31,6 +31,10 @@ class Shown:
     bug: str | None  # None for one that the campaign has not seen
 
 
+def can_show(build: Build, evidence: Evidence) -> bool:
+    return evidence.build == PLAIN or build.can_show(evidence.sanitizer)
+
+
 def choose(
     database: Database, bug: Bug, given: Path | None, *, reuse: bool
 ) -> tuple[Build, Evidence]:
@@ -48,7 +52,7 @@ def choose(
     needs_none = any(each.build == PLAIN for each in pieces)
     build = (inspect_binary if needs_none else inspect_build)(given, reuse=reuse)
     for evidence in pieces:
-        if evidence.build == PLAIN or build.can_show(evidence.sanitizer):
+        if can_show(build, evidence):
             return build, evidence
     raise SetupError(
         f"{given} has no {bug.lead.sanitizer}, so it could not show {bug.id}, fixed or not. "

@@ -154,23 +154,21 @@ class Catalog:
         older, key = "build = ? AND version != ?", (build.name, build.version)
         rows = self._execute(f"SELECT bug, kind, version, input FROM evidence WHERE {older}", key)
         stored = {(bug, kind): (version, data) for bug, kind, version, data in rows}
-        pieces = ((bug.id, each) for bug in self._select(older, *key) for each in bug.evidence)
         replays = []
-        for bug, each in pieces:
-            version, data = stored[bug, each.kind]
-            inputs = dict.fromkeys((data, *self._other_inputs(bug, each)))
-            replays.append(Replay(bug, version, tuple(inputs), each))
+        for bug in self._select(older, *key):
+            for each in bug.evidence:
+                version, data = stored[bug.id, each.kind]
+                replays.append(Replay(bug.id, version, (data, *self.other_inputs(bug, each)), each))
         return replays
 
-    def _other_inputs(self, bug: str, evidence: Evidence) -> list[bytes]:
-        kept = self._reproducers.inputs((bug, evidence.build, evidence.kind))
-        question = "SELECT first, smallest FROM bug_inputs WHERE bug = ?"
-        return [*kept.values(), *self._execute(question, (bug,)).fetchone()]
-
-    def inputs_to_pass(self, bug: Bug, evidence: Evidence) -> list[bytes]:
-        """Returns the inputs that a fix has to pass, the evidence's own first."""
-        own = self.contents(bug, evidence).input
-        return list(dict.fromkeys((own, *self._other_inputs(bug.id, evidence))))
+    def other_inputs(self, bug: Bug, evidence: Evidence) -> dict[bytes, Path]:
+        """Returns the inputs that a fix has to pass beside the evidence's own, with their files."""
+        kept, (first, smallest) = self.reproducer_inputs(bug, evidence), self.inputs(bug)
+        listed = [each for each in evidence.reproducers if each.number in kept]
+        inputs = {kept[e.number]: e.input for e in sorted(listed, key=lambda e: e.fixed)}
+        inputs |= {smallest: bug.smallest_input, first: bug.input}
+        inputs.pop(self.contents(bug, evidence).input, None)
+        return inputs
 
     def reproducer_inputs(self, bug: Bug, evidence: Evidence) -> dict[int, bytes]:
         return self._reproducers.inputs((bug.id, evidence.build, evidence.kind))

@@ -63,8 +63,8 @@ class Reproducers:
         )
 
     def inputs(self, key: Key) -> dict[int, bytes]:
-        """Returns them by their numbers, those that still show the bug first."""
-        question = f"SELECT id, input FROM reproducers WHERE {_OF_EVIDENCE} ORDER BY fixed, id"
+        """Returns them by their numbers."""
+        question = f"SELECT id, input FROM reproducers WHERE {_OF_EVIDENCE}"
         return dict(self._execute(question, key)) if self._exist else {}
 
     def standing(self, bug: str) -> list[bytes]:

@@ -12,7 +12,6 @@ from sidecar.model.crash import Frame
 from sidecar.triage.names import short_name
 from sidecar.triage.source import Place, Source, advanced, assignments, values, variables
 
-_MAX_CALLS = 6  # that a value is followed out of, or into
 RESULT = "_result_"  # stands for the value of the faulty expression, which has no name
 
 
@@ -60,15 +59,16 @@ def _outlasting(place: Place, bad: set[str]) -> set[str]:
 
 
 def carried(
-    first: Sequence[Frame], later: Sequence[Frame], bad: set[str], source: Source
+    first: Sequence[Frame], later: Sequence[Frame], bad: set[str], source: Source, most_calls: int
 ) -> tuple[Place, set[str]] | None:
     """Returns the place of `later`'s top frame, and the variables that are bad there.
 
     `bad` are those at `first`'s top frame, with RESULT if its expression gives a wrong value.
+    It is followed out of and into no more than `most_calls`, since each makes a mistake likelier.
     """
     depth = shared_depth(first, later)
     out_of, into = first[: len(first) - depth + 1], later[: len(later) - depth + 1][::-1]
-    if not depth or max(len(out_of), len(into)) > _MAX_CALLS:
+    if not depth or len(out_of) + len(into) - 2 > most_calls:
         return None
     outward = [place for frame in out_of if (place := Place.of(frame, source))]
     inward = [place for frame in into if (place := Place.of(frame, source))]

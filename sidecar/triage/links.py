@@ -93,13 +93,15 @@ def _way(first: TriagedCrash, later: TriagedCrash, source: Source, *, same_run: 
         if first.signature.by_position == later.signature.by_position:
             return "which is this place"
         is_inside = shared_depth(ours, theirs) == len(theirs)
-        # Only an access that is far out on this build too, since a near one may pass there.
+        # In a callee, only an access that is far out here too, since a near one may pass there.
+        is_same_function = len(ours) - first.signature.depth == len(theirs)
         is_lost = first.signature.line and not later.signature.line
-        if is_lost and is_inside and not _NEAR.search(cause.text):
+        if is_lost and is_inside and (is_same_function or not _NEAR.search(cause.text)):
             return "inside the call for which this report has no line"
 
     if _is_bad_access(cause):
-        if report.kind == kinds.UNINITIALISED and "deallocation" in report.stacks[-1].title:
+        is_garbage = report.kind == kinds.UNINITIALISED and "dealloc" in report.stacks[-1].title
+        if is_garbage and _comes_before(ours, theirs):
             return "and this value comes from memory that is not allocated"
         is_wild = report.kind in kinds.WILD and (report.address or _NULL_PAGE) >= _NULL_PAGE
         if is_wild and _writes(cause, ours, source):
@@ -118,8 +120,10 @@ def _way(first: TriagedCrash, later: TriagedCrash, source: Source, *, same_run: 
         operands = start.indexes or variables(start.operand, holders=False)
         operands = operands if cause.kind != kinds.MISALIGNED else variables(start.operand)
     bad = operands | (set() if cause.kind in kinds.RIGHT_RESULT else {RESULT})
+    # A build that stops at the first fault cannot tell whether the second is its consequence.
+    most_calls = 2 if cause.is_fatal and report.kind != kinds.UNINITIALISED else 4
     for frames, what in _later_sites(report):
-        if reached := carried(ours, frames, bad, source):
+        if reached := carried(ours, frames, bad, source, most_calls):
             place, bad_there = reached
             is_access = what == "access"
             used = variables(place.operand) if is_access else values(place.text)
@@ -130,6 +134,12 @@ def _way(first: TriagedCrash, later: TriagedCrash, source: Source, *, same_run: 
                     return f"with the same {value}"
                 return f"and {subject} carries the bad value to this {what}"
     return None
+
+
+def _comes_before(first: Sequence[Frame], later: Sequence[Frame]) -> bool:
+    """Tells whether one stack leaves the function that both share on an earlier line."""
+    depth = shared_depth(first, later)
+    return bool(depth) and (first[-depth].line or 0) <= (later[-depth].line or 0)
 
 
 def _later_sites(report: Report) -> Iterator[tuple[list[Frame], str]]:

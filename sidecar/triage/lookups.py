@@ -42,9 +42,13 @@ def _only_value(name: str, place: Place, lines: Sequence[str]) -> str | None:
     if name[0] != ".":
         before = [each.text for each in place.statements[1 : place.index]]
         given = [each for text in before for each in assignments(text) if each.target == name]
-        is_fixed = given and given[-1].replaces and name not in advanced(";".join(before))
+        is_cursor = name in advanced(";".join(each.text for each in place.statements))
+        is_fixed = given and given[-1].replaces and not is_cursor
         return given[-1].value if is_fixed else None
-    setting = re.compile(rf"(?:->|\.){name[1:]}\s*(?:\+\+|--|[-+*|]?=(?!=))")
+    # Other structures may have a member of that name, so its holder's name counts too.
+    holder = re.search(rf"\b(\w+)\s*(?:->|\.){name[1:]}\b", place.operand)
+    chain = rf"\b{holder[1] if holder else ''}\s*(?:->|\.){name[1:]}"
+    setting = re.compile(rf"{chain}\s*(?:\+\+|--|[-+*|]?=(?!=))")
     found = [line for line in lines if name[1:] in line and setting.search(line)]
     given = [each for line in found for each in assignments(line) if each.target == name]
     return given[0].value if len(found) == len(given) == 1 else None

@@ -17,7 +17,7 @@ from sidecar.triage.lookups import lookup_behind
 from sidecar.triage.source import Place, Source, advanced, assignments, variables
 
 _REGION = re.compile(r"is located (\d+) bytes (after|to the right of|inside of) (\d+)-byte region")
-_NAMED = re.compile(r"global variable '([^']{1,200})'|'([^'\n]{1,200})'[^'\n]* <== Memory access")
+_VARIABLE = re.compile(r"'([^'\n]{1,200})'[^'\n]* <== Memory access")
 _LEAVES = re.compile(r"\b(?:case|default|return|goto|else\s+if)\b")
 _COMPARES = re.compile(r"[=!<>]=|(?<![-<>])[<>](?![<>])")
 _SCANS = re.compile(r"str(?:len|n?cpy|n?cat|r?chr|str|dup|n?cmp)|printf|puts")
@@ -49,22 +49,50 @@ def _at(frames: list[Frame]) -> str:
 
 
 def shared_objects(crash: TriagedCrash, input_size: int, source: Source) -> Iterator[Link]:
-    report = crash.report
+    report, family = crash.report, kinds.family(crash.report.kind)
+    frames = own_frames(report.frames)[crash.signature.depth :]
+    place = Place.of(frames[0], source) if frames else None
     titled = {stack.title: _callers(stack) for stack in report.stacks[1:]}
-    made = next((frames for title, frames in titled.items() if "allocated by" in title), [])
-    freed = next((frames for title, frames in titled.items() if title.startswith("freed")), [])
+    made = next((each for title, each in titled.items() if "allocated by" in title), [])
+    freed = next((each for title, each in titled.items() if title.startswith("freed")), [])
+
     if report.kind == kinds.UNINITIALISED:
-        for title, frames in titled.items():
-            if "created by" in title and frames:
-                why = f"Both use an uninitialised value of the object from {_at(frames)}."
-                yield _link(why, title, frames)
-    elif made and freed:
+        for title, origin in titled.items():
+            if "created by" in title and origin:
+                why = f"Both use an uninitialised value of the object from {_at(origin)}."
+                yield _link(why, title, origin)
+    elif made and freed and not _may_have_strayed(frames, [made[0], *freed], source):
         why = f"Both use the object that {_at(made)} allocates, after {_at(freed)} frees it."
         yield _link(why, made[:1], freed)
-    elif kinds.family(report.kind) in ("memory", "lifetime"):
-        yield from _out_of_bounds(crash, made, input_size, source)
+    elif family == "lifetime" and (variable := _VARIABLE.search(report.text)):
+        home = own_frames(report.stacks[-1].frames)[:1]
+        yield _link(f"Both use `{variable[1]}` after its lifetime has ended.", variable[1], home)
+    elif place and family in ("memory", "lifetime"):
+        yield from _unchecked_address(place, frames[0], source)
+        allocation = Place.of(made[0], source) if made and not freed else None
+        if allocation and (region := _REGION.search(report.text)):
+            is_input = int(region[3]) == input_size and len(made) == 1
+            is_at_end = region[1] == "0" or region[2] == "inside of"
+            if is_at_end and not is_input and _trusts_size(report, place, allocation):
+                yield _link(f"The object from {_at(made)} is too short for both.", made)
     elif report.stated_file and (macro := _faulty_macro(report, source)):
         yield _link(f"Both are the arithmetic inside the macro {macro}.", macro, report.kind)
+
+
+def _may_have_strayed(frames: list[Frame], lifetime: list[Frame], source: Source) -> bool:
+    """Tells whether an access may have hit a freed object by chance: it has a variable offset, and
+    nothing on its way is named as that object is where it is allocated or freed."""
+    places = [Place.of(frame, source) for frame in frames[:3]]
+    if not places or not places[0] or len(variables(places[0].operand, holders=False)) < 2:
+        return False
+    used = [variables(each.operand) - each.indexes for each in places if each]
+    known = (Place.of(frame, source) for frame in lifetime)
+    own = (variables(each.text, holders=False) for each in known if each)
+    return _bare(set().union(*own)).isdisjoint(_bare(set().union(*used)))
+
+
+def _bare(found: set[str]) -> set[str]:
+    return {each.lstrip(".") for each in found}
 
 
 def _faulty_macro(report: Report, source: Source) -> str | None:
@@ -77,40 +105,15 @@ def _faulty_macro(report: Report, source: Source) -> str | None:
     return call[1] if call and is_plain and is_arithmetic else None
 
 
-def _out_of_bounds(
-    crash: TriagedCrash, made: list[Frame], input_size: int, source: Source
-) -> Iterator[Link]:
-    report, depth = crash.report, crash.signature.depth
-    frames, region, named = (
-        own_frames(report.frames),
-        _REGION.search(report.text),
-        _NAMED.search(report.text),
-    )
-    name = named and (named[1] or named[2])
-    if name and kinds.family(report.kind) == "lifetime":
-        home = own_frames(report.stacks[-1].frames)[:1]
-        yield _link(f"Both use `{name}` after its lifetime has ended.", name, home)
-        return
-    if not (place := Place.of(frames[depth], source) if frames[depth:] else None):
-        return
-    if call := lookup_behind(place, frames[depth], source):
+def _unchecked_address(place: Place, frame: Frame, source: Source) -> Iterator[Link]:
+    file = os.path.basename(frame.file or "")
+    if call := lookup_behind(place, frame, source):
         why = f"Both use an offset as {call.partition('(')[0]} returns it, unchecked."
-        yield _link(why, os.path.basename(frames[depth].file or ""), call)
-    if not (region or name):
-        return
-    what = f"`{name}`" if name else f"the object from {_at(made)}" if made else "the input"
+        yield _link(why, file, call)
     if address := variables(place.operand, holders=False):
-        through = ", ".join(f"`{each.lstrip('.')}`" for each in sorted(address))
-        why = f"Both leave {what} through {through}, and no check stands between them."
-        function = frames[depth].function, frames[depth].function_line
-        yield _link(why, name or made, function, address, _stretch(place, address))
-
-    if not (region and made and (made_at := Place.of(made[0], source))):
-        return
-    is_input = int(region[3]) == input_size and len(made) == 1
-    is_at_end = region[1] == "0" or region[2] == "inside of"
-    if is_at_end and not is_input and _trusts_size(report, place, made_at):
-        yield _link(f"Both go past the end of {what}, which is too short for them.", made)
+        through = ", ".join(f"`{each}`" for each in sorted(_bare(address)))
+        why = f"Both take their address from {through}, and no check stands between them."
+        yield _link(why, file, frame.function, address, _stretch(place, address))
 
 
 def _stretch(place: Place, address: set[str]) -> tuple[str, ...]:
@@ -142,20 +145,16 @@ def _stretch(place: Place, address: set[str]) -> tuple[str, ...]:
 def _trusts_size(report: Report, access: Place, allocation: Place) -> bool:
     """Tells whether an access goes by the size that its object was meant to have, so that the
     fault is the object's: by the allocation's own variables, a constant, or a terminator."""
-
-    def bare(found: set[str]) -> set[str]:
-        return {each.lstrip(".") for each in found}
-
     indexes, statement = access.indexes, access.statements[access.index]
     callee = next((each.function for each in report.frames if not each.own), None)
     is_scan = statement.keyword in ("for", "while") and not re.search("[^-]>|<", statement.text)
     if report.access == "read" and (is_scan or _SCANS.search(callee or "")):
         return True
-    size = bare(variables(allocation.operand, holders=False))
+    size = _bare(variables(allocation.operand, holders=False))
     if not indexes:
         return not size and "->" in access.operand and "(" not in access.operand
     for each in access.statements[: access.index]:
         loop = each.keyword == "for" and re.search(r";\s*(\w+)\s*<([^=;][^;]*);", each.text)
         if loop and loop[1] in indexes:
             indexes = indexes - {loop[1]} | variables(loop[2], holders=False)
-    return bare(indexes) <= size
+    return _bare(indexes) <= size

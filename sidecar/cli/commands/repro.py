@@ -1,14 +1,16 @@
-"""Runs a bug's input again, alone or in gdb."""
+"""Runs a bug's inputs again, alone or in gdb."""
 
 import os
 import shutil
 import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NoReturn
 
 import click
 
-from sidecar.check.replay import choose, replaying
+from sidecar.check.replay import Replayer, Shown, can_show, choose, replaying
 from sidecar.cli.findings import locate
 from sidecar.cli.options import PATH, limit_options, path_option
 from sidecar.cli.settings import replay_settings
@@ -17,7 +19,7 @@ from sidecar.cli.summary import UNCHECKED
 from sidecar.cli.terminal import print_bold, print_line, shown
 from sidecar.execute.scratch import make_places
 from sidecar.model.build import Build
-from sidecar.model.crash import Evidence
+from sidecar.model.crash import Bug, Evidence
 from sidecar.model.errors import SetupError
 from sidecar.model.target import Target
 from sidecar.model.text import counted, printable_lines
@@ -38,7 +40,7 @@ _FLAKY_TRIES = 10
 @click.option("--gdb", is_flag=True, help="Run it in gdb, and stop at the fault.")
 @limit_options
 def repro(out: Path, bug_id: str, given: Path | None, gdb: bool, **flags: Any) -> int:
-    """Run a bug's input again. Exits with 1 if it shows a bug, with 4 if that cannot be told."""
+    """Run a bug's inputs again. Exits with 1 if one shows a bug, with 4 if that cannot be told."""
     out, bug_id = locate(out, bug_id)
     with opened(out) as (database, campaign):
         catalog = Catalog(database, campaign)
@@ -47,35 +49,85 @@ def repro(out: Path, bug_id: str, given: Path | None, gdb: bool, **flags: Any) -
         build, evidence = choose(database, bug, given, reuse=settings.reuse)
         if gdb:
             _debug(build, evidence)
-        with replaying(database, bug, build, evidence, settings, engine_for) as replayer:
-            contents = catalog.contents(bug, evidence)
-            # A flaky bug gets several tries, every other one after the inputs that preceded it.
-            for attempt in range(_FLAKY_TRIES if evidence.flaky else 1):
-                history = contents.history if attempt % 2 else ()
-                faults = replayer.show(contents.input, after=history)
-                if ours := [each for each in faults if each.bug == bug.id]:
-                    break
-            doubt = None if ours or replayer.last_stall else replayer.doubt(contents.input)
         muted = {each.id for each in catalog.bugs() if each.muted}
-    others = [each for each in faults if each.bug != bug.id and each.bug not in muted]
-    if replayer.last_stall and not (ours or others):
-        ending = f"The run on {shown(build.path)} ended in {replayer.last_stall}, which is no fix."
+        trials, untried = [], []
+        for member, piece in _to_try(bug, build, evidence):
+            if not piece:
+                untried.append(member.id)
+                continue
+            with replaying(database, member, build, piece, settings, engine_for) as replayer:
+                trials.append(_try(catalog, replayer, {each.id for each in bug.members}))
+            if trials[-1].ours:
+                break
+    last, on = trials[-1], shown(build.path)
+    faults = {each.bug or each.fault.signature: each for trial in trials for each in trial.others}
+    others = [each for each in faults.values() if each.bug not in muted]
+    stall = next(filter(None, (trial.stall for trial in trials)), None)
+    if stall and not (last.ours or others):
+        ending = f"The run on {on} ended in {stall}, which is no fix."
         print_line(f"{ending} If the input needs more, raise --timeout or --memory.")
         return 1
 
-    for each in ours or others:
+    for each in last.ours or others:
         print(printable_lines(each.fault.report.text))
-    verdict = "reproduces" if ours else "does not reproduce"
-    print_bold(f"{bug.id} ({bug.title}) {verdict} on {shown(build.path)}.")
-    if evidence.flaky and not ours:
+    verdict = "reproduces" if last.ours else "does not reproduce"
+    print_bold(f"{bug.id} ({bug.title}) {verdict} on {on}.")
+    if last.ours and last.ours[0].bug != bug.id:
+        print_line(f"It shows as its symptom {last.ours[0].bug}.")
+    if last.ours and last.input != evidence.input:
+        print_line(f"The first input is clean, but this one still shows it: {shown(last.input)}")
+    if evidence.flaky and not last.ours:
         print(f"It is flaky, so {counted(_FLAKY_TRIES, 'clean run')} prove little.")
     for other in others:
         place = f" in {name}" if (name := other.fault.signature.function) else ""
         which = f"bug {other.bug}" if other.bug else "a bug that is new"
         print_line(f"The input also shows {which}: {other.fault.report.kind}{place}.")
+    if untried and not last.ours:
+        print_line(
+            f"These symptoms need another sanitizer, and were not tried: {' '.join(untried)}"
+        )
+    doubt = None if last.ours else next(filter(None, (trial.doubt for trial in trials)), None)
     if doubt:
         print_line(f"That proves no fix: {doubt}")
-    return 1 if ours or others else UNCHECKED * bool(doubt)
+    return 1 if last.ours or others else UNCHECKED * bool(doubt)
+
+
+@dataclass
+class _Trial:
+    """What the inputs of one piece of evidence showed, up to the first that shows the cause."""
+
+    input: Path  # the last that ran
+    ours: list[Shown] = field(default_factory=list)
+    others: list[Shown] = field(default_factory=list)
+    stall: str | None = None
+    doubt: str | None = None
+
+
+def _to_try(bug: Bug, build: Build, first: Evidence) -> Iterator[tuple[Bug, Evidence | None]]:
+    """Yields the evidence of a cause and its symptoms, or None for one that a build cannot show."""
+    yield bug, first
+    for member in bug.members:
+        pieces = [each for each in member.evidence if can_show(build, each)]
+        yield from ((member, each) for each in pieces or [None] if each is not first)
+
+
+def _try(catalog: Catalog, replayer: Replayer, members: set[str]) -> _Trial:
+    bug, evidence = replayer.bug, replayer.evidence
+    contents, trial = catalog.contents(bug, evidence), _Trial(evidence.input)
+    # A flaky bug gets several tries, every other one after the inputs that preceded it.
+    histories = [(), contents.history] * (_FLAKY_TRIES // 2) if evidence.flaky else [()]
+    runs = [(evidence.input, contents.input, history) for history in histories]
+    runs += [(path, data, ()) for data, path in catalog.other_inputs(bug, evidence).items()]
+    for path, data, history in runs:
+        trial.input, faults = path, replayer.show(data, after=history)
+        trial.stall = trial.stall or replayer.last_stall
+        trial.others += (each for each in faults if each.bug not in members)
+        ours = (each for each in faults if each.bug in members)
+        trial.ours = sorted(ours, key=lambda each: each.bug != bug.id)
+        if trial.ours:
+            return trial
+    trial.doubt = None if trial.stall else replayer.doubt(contents.input)
+    return trial
 
 
 def _debug(build: Build, evidence: Evidence) -> NoReturn:
