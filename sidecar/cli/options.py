@@ -28,6 +28,10 @@ class WithTargetArguments(click.Command):
         return [*filter(None, super().collect_usage_pieces(ctx)), f"[-- {self.after_dashes}]"]
 
 
+class WithCommand(WithTargetArguments):
+    after_dashes = "COMMAND"
+
+
 def _setting(usage: str, text: str, **how: Any) -> _Decorator:
     """Makes the option for a field of Settings, from a usage such as "--timeout MS".
 

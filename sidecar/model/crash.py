@@ -1,9 +1,10 @@
 """Reports, crashes and bugs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from sidecar.model.bisection import Bisection, Direction
 from sidecar.model.target import Target
 from sidecar.model.work import Input
 from sidecar.oracles.base import LEAK
@@ -191,6 +192,7 @@ class Bug:
     harnesses: tuple[
         str, ...
     ] = ()  # that reach it, in an OUT of several; `evidence` is the first's
+    bisect: dict[Direction, Bisection] = field(default_factory=dict)
 
     @property
     def lead(self) -> Evidence:

@@ -23,7 +23,7 @@ from sidecar.model.errors import SetupError
 from sidecar.oracles import ORACLES
 from sidecar.project import programs
 from sidecar.project.record import FUZZ, BuildRecipe
-from sidecar.project.tree import copy_tree
+from sidecar.project.tree import copy_tree, redirect
 from sidecar.toolchain import libcxx, orders
 from sidecar.toolchain.compilers import find_clang
 
@@ -51,36 +51,42 @@ def require_compilers(recipe: BuildRecipe) -> None:
 
 
 class KindBuild:
-    """One run of the command. Call `start`, then `poll` until it is true, and always `stop`."""
+    """One run of the command. Call `start`, then `poll` until it is true, and always `stop`.
 
-    def __init__(self, recipe: BuildRecipe, folder: Path, kind: str) -> None:
+    The command starts in the folder `within` of the tree.
+    """
+
+    def __init__(self, recipe: BuildRecipe, folder: Path, kind: str, within: Path = Path()) -> None:
         self.kind, self.log, self.products = kind, folder / f"{kind}.log", folder / kind
         self.has_libcxx = False
+        self.more_flags: list[str] = []  # for the compiler
         self.failure: str | None = None
         self.seconds = 0.0
-        self._recipe, self._source, self._root = recipe, Path(recipe.source), folder / "work" / kind
-        self._copy = self._root / "src" / (self._source.name or "root")
+        self._recipe, self._source, self.root = recipe, Path(recipe.source), folder / "work" / kind
+        self.copy = self.root / "src" / (self._source.name or "root")
+        self._directory = self.copy / within
         self._process: subprocess.Popen[bytes] | None = None
 
     @property
     def uses_cxx(self) -> bool:
-        return (self._root / orders.USES_CXX).exists()
+        return (self.root / orders.USES_CXX).exists()
 
     def start(self) -> None:
         self._began = time.monotonic()
-        remove(self._root)
-        copy_tree(self._source, self._copy)
+        remove(self.root)
+        copy_tree(self._source, self.copy)
+        self._directory.mkdir(parents=True, exist_ok=True)
         for name in ("bin", "out", "work"):
-            (self._root / name).mkdir()
+            (self.root / name).mkdir()
         # To a build.sh, the tree may be $SRC or $SRC/NAME.
-        for path in self._copy.iterdir():
-            if path.name not in (self._copy.name, ".git"):
-                (self._root / "src" / path.name).symlink_to(path)
+        for path in self.copy.iterdir():
+            if path.name not in (self.copy.name, ".git"):
+                (self.root / "src" / path.name).symlink_to(path)
         self._write_compilers()
         with self.log.open("wb") as log:
             self._process = subprocess.Popen(
                 ["sh", "-c", self._script()],
-                cwd=self._copy,
+                cwd=self._directory,
                 env=os.environ | self._variables(),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -96,7 +102,7 @@ class KindBuild:
             return False
         if status:
             self.failure = f"the command ended with status {status}"
-        elif kept := programs.gather(self._root / "out", self._copy, self._root / "work"):
+        elif kept := programs.gather(self.root / "out", self.copy, self.root / "work"):
             programs.publish(kept, self.products)
         else:
             self.failure = "the command linked no program with our compiler"
@@ -120,10 +126,9 @@ class KindBuild:
     def _script(self) -> str:
         """Returns the command for a shell. A path into the user's tree leads into the copy."""
         spellings = {self._recipe.source, *filter(self._is_source, [os.environ.get("PWD", "")])}
-        either = "|".join(map(re.escape, spellings))
-        tree = re.compile(rf"(?:(?<![\w/.-])|(?<=-[A-Za-z]))(?:{either})(?![\w.-])")
-        first, *rest = (tree.sub(lambda _: str(self._copy), w) for w in self._recipe.command)
-        script = self._copy / first
+        places = dict.fromkeys(spellings, self.copy)
+        first, *rest = (redirect(word, places) for word in self._recipe.command)
+        script = self._directory / first
         if first.endswith(".sh") and script.is_file():  # OSS-Fuzz's need neither ./ nor a mode
             is_sh = re.match(rb"(?!#!)|#!.*\b(ba)?sh\b", script.read_bytes())
             return shlex.join(["bash", "-e"] * bool(is_sh) + [str(script), *rest])
@@ -133,17 +138,18 @@ class KindBuild:
         return os.path.isabs(path) and os.path.realpath(path) == self._recipe.source
 
     def _write_compilers(self) -> None:
-        root, source, is_fuzzed = self._root, self._source, self.kind == FUZZ
+        root, source, is_fuzzed = self.root, self._source, self.kind == FUZZ
         # So that reports name the user's own files. The longest start wins, or else the last.
-        originals: dict[Path, Path] = {root / "src": source, self._copy: source}
-        alike = (name for name in os.listdir(root / "src") if name.startswith(self._copy.name))
-        originals |= {root / "src" / n: source / n for n in alike if n != self._copy.name}
+        originals: dict[Path, Path] = {root / "src": source, self.copy: source}
+        alike = (name for name in os.listdir(root / "src") if name.startswith(self.copy.name))
+        originals |= {root / "src" / n: source / n for n in alike if n != self.copy.name}
         flags = [
             "-w",  # so -Werror has nothing to turn into errors
             "-DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION=1",  # as afl-cc has it, so in all
             *(f"-fdebug-prefix-map={ours}={theirs}" for ours, theirs in originals.items()),
             *["-fsanitize=fuzzer-no-link"] * (is_fuzzed and self._recipe.engine == "libfuzzer"),
             *["-lstdc++"] * self.has_libcxx,  # which libFuzzer would have brought to a C link
+            *self.more_flags,
         ]
         orders.write_flags(str(root), flags)
         variables = {
@@ -169,7 +175,7 @@ class KindBuild:
                 (root / "bin" / name).chmod(0o755)
 
     def _variables(self) -> dict[str, str]:
-        root, level = self._root, "-O2" if self.kind == FUZZ else "-O1"
+        root, level = self.root, "-O2" if self.kind == FUZZ else "-O1"
         return {
             "CFLAGS": f"-g {level}",
             "CXXFLAGS": f"-g {level}",
@@ -179,7 +185,7 @@ class KindBuild:
             "CC": "sidecar-cc",
             "CXX": "sidecar-c++",
             "PATH": f"{root / 'bin'}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
-            "PWD": str(self._copy),
+            "PWD": str(self._directory),
             "SIDECAR_BUILD": self.kind,  # the build's own tools may leak
             "GIT_CEILING_DIRECTORIES": str(root),  # or git might find the user's repository
             "SRC": str(root / "src"),

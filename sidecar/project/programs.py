@@ -27,6 +27,11 @@ def _is_new(path: Path) -> bool:
     return path.stat().st_mtime > LONG_AGO and is_elf(path)
 
 
+def new_binaries(*roots: Path) -> list[Path]:
+    """Returns the ELF files that a build has made in its folders, with any compiler."""
+    return [path for path in _files(*roots) if not path.is_symlink() and _is_new(path)]
+
+
 def _programs(files: Sequence[Path]) -> Iterator[Path]:
     """Yields the executables that our compiler has linked."""
     for path in files:

@@ -1,6 +1,7 @@
 """What `sidecar build` and `sidecar fuzz` remember in their folders."""
 
 import json
+import os
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -16,6 +17,7 @@ FILE = "sidecar-build.json"
 FUZZ = "fuzz"
 SANITIZER_KINDS = [kind for kind in FLAVOURS if kind not in ("plain", FUZZ)]
 USUAL_KINDS = (FUZZ, *(name for name, oracle in ORACLES.items() if oracle.is_usual))
+_FLAGS = ("CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "LIBS", "PKG_CONFIG_PATH")
 
 Engine = Literal["afl", "libfuzzer"]
 _Model = TypeVar("_Model", bound=BaseModel)
@@ -31,6 +33,11 @@ class BuildRecipe(BaseModel):
     variables: dict[str, str] = {}  # the user's flags for the compiler
     libcxx: bool = True
     failed: list[str] = []  # kinds whose programs are missing, or older than the others
+
+    @staticmethod
+    def own_flags() -> dict[str, str]:
+        """Returns the flags for the compiler that are in this process's environment."""
+        return {name: os.environ[name] for name in _FLAGS if name in os.environ}
 
     def write(self, folder: Path) -> None:
         write_json(folder / FILE, self.model_dump())

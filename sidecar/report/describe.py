@@ -10,6 +10,7 @@ from pathlib import Path
 from sidecar.model.crash import Bug, Evidence
 from sidecar.model.target import Target
 from sidecar.model.text import counted, printable
+from sidecar.report.bisection import bisection_lines
 from sidecar.store.facts import Json
 
 DOUBTFUL_TITLE = "Doubtful, since Valgrind's Memcheck does not see what MSan reports"
@@ -93,6 +94,7 @@ def bug_json(bug: Bug) -> Json:
         "notes": [note for evidence in bug.evidence for note in evidence.notes],
         "verdict": bug.verdict,
         "harnesses": list(bug.harnesses),
+        "bisect": {"introduced": None, "fixed": None, **bug.bisect},
     }
 
 
@@ -116,6 +118,7 @@ def circumstances(bug: Bug, evidence: Evidence) -> list[tuple[str, str]]:
         ("Found", f"{timestamp(bug.found_at)} from {bug.found_by}"),
         *([("Harnesses", ", ".join(bug.harnesses))] if bug.harnesses else []),
         *([("Back again", timestamp(bug.returned_at))] if bug.returned_at else []),
+        *bisection_lines(bug),
         ("Plain build", plain),
         *([("Ran before", str(evidence.history))] if evidence.history else []),
         ("Reproduce", reproduce_command(evidence)),

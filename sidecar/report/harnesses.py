@@ -41,6 +41,7 @@ def as_one(group: Sequence[Bug]) -> Bug:
         found_at=min(bug.found_at for bug in group),
         last_seen=max(bug.last_seen for bug in group),
         harnesses=tuple(name for bug in ranked for name in bug.harnesses),
+        bisect={way: answer for bug in ranked[::-1] for way, answer in bug.bisect.items()},
     )
 
 

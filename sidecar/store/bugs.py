@@ -9,6 +9,7 @@ from dataclasses import replace
 import msgpack
 import xxhash
 
+from sidecar.model.bisection import Bisection
 from sidecar.model.build import PLAIN, BuildIdentity
 from sidecar.model.crash import Crash, Fault, Signature, Stall
 from sidecar.model.job import Replay, Replayed
@@ -229,6 +230,13 @@ class BugWriter:
                 "VALUES (?, ?, ?, ?, ?, ?, ?)",
                 (build, total, stall.kind, digest, source, stall.report, data),
             )
+
+    def set_bisection(self, bug: str, answer: Bisection) -> None:
+        """Keeps an answer of `sidecar bisect`, in place of the last one in its direction."""
+        about = self._about(bug)
+        about["bisect"] = about.get("bisect", {}) | {answer["direction"]: answer}
+        self._execute("UPDATE bugs SET about = ? WHERE id = ?", (json.dumps(about), bug))
+        self._touch(bug)
 
     def set_muted(self, bug: str, muted: bool) -> None:
         self._execute("UPDATE bugs SET muted = ? WHERE id = ?", (muted, bug))

@@ -12,6 +12,7 @@ FLAGS = "flags"  # each ends in NUL
 USES_CXX = "uses-c++"  # exists once some C++ has been compiled
 
 _OLD_ENGINE = "-lFuzzingEngine"
+_GCC_RUNTIMES = ("-static-libasan", "-static-libubsan", "-static-liblsan")
 _CHOSEN_BY_US = ("-fsanitize=", "-fsanitize-coverage=", "-fno-sanitize-recover", "-fsanitize-trap")
 
 
@@ -33,7 +34,7 @@ def as_ordered(call: Invocation) -> Invocation:
     words = [
         word
         for word in call.words
-        if word not in ("-static", "-static-pie", _OLD_ENGINE)
+        if word not in ("-static", "-static-pie", *_GCC_RUNTIMES, _OLD_ENGINE)
         and not word.startswith(_CHOSEN_BY_US)
     ]
     # First, or a library of the same name might be found where the project installs to.

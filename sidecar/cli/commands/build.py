@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 
 from sidecar.bindings.cpu import usable_cores
-from sidecar.cli.options import WithTargetArguments, libcxx_source_option, path_option
+from sidecar.cli.options import WithCommand, libcxx_source_option, path_option
 from sidecar.cli.terminal import print_bold, print_line, say, shown, spinner
 from sidecar.daemon.lock import folder_lock
 from sidecar.execute.scratch import remove
@@ -30,7 +30,6 @@ from sidecar.project.record import (
 from sidecar.report.describe import shell_line
 from sidecar.toolchain.flavours import FLAVOURS
 
-_FLAGS = ("CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "LIBS", "PKG_CONFIG_PATH")
 _NAMES_SHOWN = 8
 _NO_PROGRAM = (
     "The command has to build the programs too, with $CC and $CXX or a compiler found on PATH, "
@@ -38,11 +37,7 @@ _NO_PROGRAM = (
 )
 
 
-class _WithCommand(WithTargetArguments):
-    after_dashes = "COMMAND"
-
-
-@click.command(cls=_WithCommand)
+@click.command(cls=WithCommand)
 @path_option("-o DIR", "Where the builds go.", "out", default="sidecar-build", show_default=True)
 @click.option("--engine", type=click.Choice(["afl", "libfuzzer"]), help="[default: afl]")
 @click.option(
@@ -131,7 +126,7 @@ def _recipe(folder: Path, command: Sequence[str] | None) -> BuildRecipe:
     if command:
         if source.is_relative_to(folder):
             raise SetupError(f"{folder} holds the source tree. Give -o another folder.")
-        flags = {name: os.environ[name] for name in _FLAGS if name in os.environ}
+        flags = BuildRecipe.own_flags()
         return BuildRecipe(source=str(source), command=list(command), variables=flags)
     if not last:
         raise SetupError(

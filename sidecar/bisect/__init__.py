@@ -1,0 +1,1 @@
+"""Finds the commit that brought a bug in, or that fixed it."""

@@ -1,0 +1,184 @@
+"""Judges commits: builds each once, and runs the bug's input on it."""
+
+import contextlib
+import os
+import re
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from sidecar.bindings.elf import Elf
+from sidecar.bisect.builder import Builder, Built, NotBuilt
+from sidecar.bisect.likeness import Site, is_same_bug
+from sidecar.bisect.plan import Plan
+from sidecar.bisect.walk import Verdict
+from sidecar.check.proof import prove
+from sidecar.check.replay import Replayer, replaying
+from sidecar.execute.builds import inspect_binary
+from sidecar.execute.executor import Engines
+from sidecar.model.build import PLAIN
+from sidecar.model.crash import Bug, Fault
+from sidecar.model.errors import BuildError, SetupError
+from sidecar.model.settings import Settings
+from sidecar.model.target import LIBRARY_PATH, Target
+from sidecar.oracles import oracle_named
+from sidecar.oracles.base import LEAK
+from sidecar.store.catalog import Catalog
+
+WORKING_TREE = "the working tree"  # in place of a commit
+_TRIES, _FLAKY_TRIES = 5, 100
+_SOURCES = ("c", "cc", "cpp", "cxx", "h", "hh", "hpp", "hxx", "inc", "inl")
+
+
+@dataclass(frozen=True)
+class Trial:
+    verdict: Verdict
+    reason: str = ""  # for a skip, to follow "it"
+
+
+@dataclass
+class Trials:
+    catalog: Catalog
+    bug: Bug
+    plan: Plan
+    builder: Builder
+    settings: Settings
+    engines: Engines
+    kept: list[Path]  # as they are now, at every commit
+    tries: int | None
+    on_start: Callable[[str], None]
+    on_end: Callable[[str, Trial, float], None]
+
+    def __post_init__(self) -> None:
+        evidence = self.plan.evidence
+        frames = evidence.stacks[0].frames if evidence.stacks else ()
+        self.site = Site.of(evidence.kind, evidence.severity, frames, self.bug.function)
+        self.done: dict[str, Trial] = {}
+        self.is_flaky = evidence.flaky
+        self.first_failure = ""  # the log of the first build that failed
+        self._contents = self.catalog.contents(self.bug, evidence)
+        self._shown_by: set[str] = set()  # the names of the programs that have shown it
+
+    @property
+    def runs(self) -> int:
+        """How many must be clean for a commit to be."""
+        return self.tries or (_FLAKY_TRIES if self.is_flaky else _TRIES)
+
+    def judge(self, commit: str) -> Verdict:
+        if commit not in self.done:
+            began = time.monotonic()
+            self.on_start(commit)
+            self.done[commit] = self._try(commit)
+            self.on_end(commit, self.done[commit], time.monotonic() - began)
+        return self.done[commit].verdict
+
+    def _try(self, commit: str) -> Trial:
+        checkout, kept = self.builder.checkout, self.kept
+        if commit == WORKING_TREE:
+            commit, kept = checkout.original.run("rev-parse", "HEAD"), [self.plan.repository]
+        try:
+            return self._run(self.builder.make(commit, kept))
+        except NotBuilt as error:
+            log = self.builder.build.log.read_text(errors="replace")
+            if str(error).startswith("does not build"):
+                self.first_failure = self.first_failure or log
+            return Trial(Verdict.SKIP, str(error))
+        except BuildError as error:
+            said = error.cause.replace(f"{self.builder.build.copy}/", "")
+            return Trial(Verdict.SKIP, f"cannot be run: {said}")
+
+    def _run(self, built: Built) -> Trial:
+        evidence, contents = self.plan.evidence, self._contents
+        build = inspect_binary(built.program, reuse=self.settings.reuse)
+        if evidence.build != PLAIN and not build.can_show(evidence.sanitizer):
+            title = oracle_named(evidence.sanitizer).title
+            return Trial(Verdict.SKIP, f"builds {built.program.name} without {title}")
+        # The commit's own libraries go before any of today's that the library path leads to.
+        build = replace(build, run_path=(*build.run_path, *map(str, built.libraries)))
+        target = evidence.target or Target(args=evidence.command[1:])
+        if built.libraries:
+            paths = (os.environ.get(LIBRARY_PATH), target.stated.get(LIBRARY_PATH))
+            path = ":".join(filter(None, (*map(str, built.libraries), *paths)))
+            stated = {**target.stated, LIBRARY_PATH: path}
+            target = replace(target, stated=stated, unset=(LIBRARY_PATH,))
+            evidence = replace(evidence, target=target)
+
+        arguments = self.catalog.database, self.bug, build, evidence, self.settings, self.engines
+        with replaying(*arguments) as replayer:
+            hindrance, has_run_through = "", False
+            for attempt in range(self.runs):
+                history = contents.history if attempt % 2 else ()
+                faults = [each.fault for each in replayer.show(contents.input, after=history)]
+                if ours := [each for each in faults if self._is_the_bug(each, replayer)]:
+                    self._refuse_todays_code(ours[0])
+                    self.is_flaky |= attempt > 0
+                    self._shown_by.add(built.program.name)
+                    return Trial(Verdict.BAD)
+                if replayer.last_stall:
+                    return Trial(
+                        Verdict.SKIP, f"ends in {replayer.last_stall} (--timeout, --memory)"
+                    )
+                if fatal := next((each for each in faults if _ends_run(each, built)), None):
+                    place = f" in {name}" if (name := fatal.signature.function) else ""
+                    hindrance = f"stops at another bug: {fatal.report.kind}{place}"
+                else:
+                    has_run_through = True
+            if not has_run_through:
+                return Trial(Verdict.SKIP, hindrance)
+            doubt = None
+            if built.is_guess and built.program.name not in self._shown_by:
+                doubt = replayer.doubt(contents.input)
+            elif self.settings.proof:
+                subject = replayer.checker.subject
+                doubt = prove(subject, None, [contents.input], replayer.workspace).doubt
+        if doubt:
+            said = doubt.replace(str(built.program), built.program.name)
+            return Trial(Verdict.SKIP, f"proves nothing by a clean run: {said}")
+        return Trial(Verdict.GOOD)
+
+    def _is_the_bug(self, fault: Fault, replayer: Replayer) -> bool:
+        report, signature = fault.report, fault.signature
+        site = Site.of(report.kind, fault.severity, report.frames, signature.function)
+        known = replayer.identities.find(signature)
+        # Without its text, a place is known by a position that other code may have had.
+        if known == self.bug.id and (site.line == self.site.line or site.kind == self.site.kind):
+            return True
+        if known not in (None, self.bug.id) and signature.by_text and self.site.line:
+            return site.line == self.site.line and self._is_alike(site, signature.file)
+        return self._is_alike(site, signature.file)
+
+    def _is_alike(self, site: Site, file: str | None) -> bool:
+        source = []
+        with contextlib.suppress(OSError):
+            source = Path(file or "").read_text(errors="replace").splitlines()
+
+        def defines(function: str) -> bool:
+            patterns = [f":(glob)**/*.{suffix}" for suffix in _SOURCES]
+            search = ("grep", "--no-index", "-hwF", "-e", function, "--", *patterns)
+            found = self.builder.checkout.git.ask(*search) or ""
+            # Code that begins a line, and neither a comment nor a prototype.
+            head = rf"(?m)^(?:[\w\s:*&<>,]*[\s*&:])?{re.escape(function)}\s*\([^;\n]*(?:\{{|$)"
+            return bool(function) and any(
+                re.match(head, line) and not line.lstrip().startswith("*")
+                for line in found.splitlines()
+            )
+
+        return is_same_bug(self.site, site, source, defines)
+
+    def _refuse_todays_code(self, fault: Fault) -> None:
+        file = Path(fault.signature.file or "")
+        if file.is_absolute() and file.resolve() in self.builder.checkout.tracked:
+            raise SetupError(
+                f"The program runs code from your own {file}, and not from the commit under test. "
+                "Give a command after `--` that builds all of it in the folder where it starts."
+            )
+
+
+def _ends_run(fault: Fault, built: Built) -> bool:
+    """Tells whether a fault keeps the program from going on, as UBSan's do not unless told to."""
+    if fault.report.is_fatal or fault.report.kind == LEAK:
+        return fault.report.is_fatal
+    elf = Elf(built.program)
+    stopping = {at for name, at in elf.symbols.items() if re.fullmatch("__ubsan_.*_abort", name)}
+    return 0 in stopping or bool(stopping and elf.calls_any(stopping))
