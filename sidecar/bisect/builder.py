@@ -13,7 +13,6 @@ from sidecar.bisect.plan import Plan, script_text
 from sidecar.execute.builds import inspect_binary
 from sidecar.execute.scratch import remove
 from sidecar.model.errors import BuildError
-from sidecar.model.text import duration
 from sidecar.project import libcxx
 from sidecar.project.build import KindBuild
 from sidecar.project.programs import new_binaries
@@ -21,7 +20,7 @@ from sidecar.project.tree import redirect
 from sidecar.toolchain.flavours import FLAVOURS
 from sidecar.toolchain.libcxx import folder_for
 
-_SCRIPTS = re.compile(r"(GNU)?[Mm]akefile.*|CMakeLists\.txt|.*\.(sh|bash|mk|cmake|py|ninja|d)")
+_SCRIPTS = re.compile(r"(GNU)?[Mm]akefile.*|CMakeLists\.txt|.*\.(sh|bash|mk|cmake|py|ninja)")
 # By the kind of a report, the checks that -fsanitize=undefined leaves out.
 _EXTRA_CHECKS = {
     "unsigned-integer-overflow": "unsigned-integer-overflow",
@@ -43,6 +42,8 @@ class Built:
 
 
 class Builder:
+    """Works in `scratch`, and gives up on a build after `seconds`. `tell` hears how one goes."""
+
     def __init__(
         self, plan: Plan, scratch: Path, seconds: float, tell: Callable[[str], None]
     ) -> None:
@@ -124,8 +125,7 @@ class Builder:
             build.start()
             while not build.poll():
                 if build.seconds > self._seconds:
-                    limit = duration(self._seconds)
-                    raise NotBuilt(f"does not build within {limit} (--build-timeout)")
+                    raise NotBuilt(f"does not build within {self._seconds:g} s (--build-timeout)")
                 self._tell(f"building, {build.seconds:.0f} s: {build.last_line()[:50]}")
                 time.sleep(0.05)
         finally:

@@ -4,7 +4,9 @@ The worktree belongs to a repository of our own too, which reads the user's obje
 repository gets no new ref, worktree or object, and none of its hooks or filters runs.
 """
 
+import functools
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Callable, Iterator
@@ -14,7 +16,9 @@ from sidecar.bisect.git import Git, GitError
 from sidecar.execute.scratch import remove
 from sidecar.project.tree import LONG_AGO, is_elf, is_left_out
 
-_OBJECTS = (".o", ".lo", ".la", ".gch", ".pch")
+# With the lists of their dependencies, which name files that another commit may lack.
+_OBJECTS = (".o", ".lo", ".la", ".gch", ".pch", ".d", ".dep", ".depend", ".Po", ".Plo")
+_INSTRUMENTED = re.compile(rb"__(afl|sanitizer|[a-z]+san)_")
 
 
 def share(original: Git, folder: Path) -> Git:
@@ -39,7 +43,12 @@ def _check_out(original: Git, git: Git, commit: str) -> None:
     """Fills an empty worktree, and its submodules from those that the user has."""
     git.run("update-ref", "--no-deref", "HEAD", commit)
     git.run("read-tree", commit)
-    git.run("checkout-index", "--all", "--force", "--index")
+    try:
+        git.run("checkout-index", "--all", "--force", "--index")
+    except GitError as error:
+        if "unable to read sha1 file" not in str(error):
+            raise
+        raise GitError("This clone lacks its files. Give --repo one without --filter.") from error
     asked = ("config", "-z", "--file", ".gitmodules", "--get-regexp", r"^submodule\..*\.path$")
     pairs = (each.partition("\n") for each in (git.ask(*asked) or "").split("\0"))
     names = {path: key.removeprefix("submodule.").removesuffix(".path") for key, _, path in pairs}
@@ -88,6 +97,8 @@ class Checkout:
         self.git = share(self.original, mirrors[repository])
         self.tracked = _tracked(self.original)
         self._stems = {path.stem for path in self.tracked}
+        self._folders = {path.parent for path in self.tracked}
+        self._is_unwanted = functools.cache(self._is_ours_or_compiled)
 
     def mirror_of(self, path: Path) -> Path:
         top = next(each for each in self._mirrors if path.is_relative_to(each))
@@ -154,7 +165,7 @@ class Checkout:
         is_mirrored = any(map(real.is_relative_to, self._mirrors))
         link.symlink_to(self.mirror_of(real) if is_mirrored else real)
 
-    def _is_unwanted(self, path: Path) -> bool:
+    def _is_ours_or_compiled(self, path: Path) -> bool:
         """Tells whether something is ours, or was compiled from today's source."""
         if path in self.tracked or path.is_symlink():
             return False
@@ -168,5 +179,7 @@ class Checkout:
         if path.suffix == ".a":  # `ar r` would keep its members; another project's is needed
             members = subprocess.run(["ar", "t", path], capture_output=True).stdout
             return any(name.split(".")[0] in self._stems for name in os.fsdecode(members).split())
-        is_program = os.access(path, os.X_OK) and ".so" not in path.suffixes and is_elf(path)
-        return path.suffix in _OBJECTS or is_program
+        if os.access(path, os.X_OK) and ".so" not in path.suffixes and is_elf(path):
+            # A plain program in a folder of its own may be a tool that the build needs.
+            return path.parent in self._folders or bool(_INSTRUMENTED.search(path.read_bytes()))
+        return path.name.endswith(_OBJECTS)

@@ -18,7 +18,7 @@ _SETTINGS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false")
 
 
 class GitError(SetupError):
-    pass
+    """A command of git that failed, or something that it cannot find."""
 
 
 def require_git() -> None:

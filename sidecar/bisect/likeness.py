@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from sidecar.model.crash import Frame
 from sidecar.triage import kinds
-from sidecar.triage.names import short_name
+from sidecar.triage.names import is_accessor, short_name
 
 _ALIKE = 0.7  # of the tokens of two pieces of source
 _TOKEN = re.compile(r"/\*.*?(?:\*/|$)|//.*|(\w+|\S)")
@@ -28,11 +28,16 @@ class Site:
     kind: str
     severity: str  # which tells a read from a write
     function: str
-    file: str  # its base name
+    path: str
     offset: int | None  # of the line in its function
     line: list[str]  # its tokens, if the source was at hand
     context: list[str]  # those of the lines around it too
     callers: list[str]
+    call: "Site | None" = None  # for a fault in an accessor, the call that chose the bounds
+
+    @property
+    def file(self) -> str:
+        return os.path.basename(self.path)
 
     @classmethod
     def of(cls, kind: str, severity: str, frames: Sequence[Frame], function: str | None) -> "Site":
@@ -40,19 +45,24 @@ class Site:
         own = [frame for frame in frames if frame.own] or [Frame("", 0)]
         names, name = [short_name(each.function or "") for each in own], short_name(function or "")
         index = names.index(name) if name in names else 0
-        frame = own[index]
+        frame, above = own[index], own[index + 1 :]
+        in_accessor = above and is_accessor(frame) and kinds.family(kind) in ("memory", "lifetime")
         return cls(
-            *(kind, severity, name, os.path.basename(frame.file or "")),
+            *(kind, severity, name, frame.file or ""),
             offset=frame.line - frame.function_line if frame.line and frame.function_line else None,
             line=tokens(dict(frame.excerpt_lines).get(frame.line or 0, "")),
             context=tokens(frame.excerpt or ""),
             callers=names[index + 1 :],
+            call=cls.of(kind, severity, above, above[0].function) if in_accessor else None,
         )
 
 
+def _likeness(first: Sequence[str], second: Sequence[str]) -> float:
+    return difflib.SequenceMatcher(None, first, second, autojunk=False).ratio() if first else 0
+
+
 def _are_alike(first: Sequence[str], second: Sequence[str]) -> bool:
-    ratio = difflib.SequenceMatcher(None, first, second, autojunk=False).ratio()
-    return bool(first and second) and ratio >= _ALIKE
+    return _likeness(first, second) >= _ALIKE
 
 
 def _shape(line: Sequence[str]) -> list[str]:
@@ -61,10 +71,17 @@ def _shape(line: Sequence[str]) -> list[str]:
 
 
 def is_same_bug(
-    bug: Site, fault: Site, source: Sequence[str], defines: Callable[[str], bool]
+    bug: Site, fault: Site, read: Callable[[str], Sequence[str]], defines: Callable[[str], bool]
 ) -> bool:
-    """`source` has the lines of the fault's file at its commit. `defines` tells whether that commit
-    has a function."""
+    """At the fault's commit, `read` gives a file's lines and `defines` looks for a function."""
+    while bug.call and fault.call:
+        bug, fault = bug.call, fault.call
+
+    def is_elsewhere() -> bool:
+        """Tells whether another line than the fault's is the bug's, as it is or once was."""
+        best = max((_likeness(bug.line, tokens(line)) for line in read(fault.path)), default=0)
+        return best >= _ALIKE and best > _likeness(bug.line, fault.line)
+
     families = {kinds.family(bug.kind), kinds.family(fault.kind)}
     is_freed = kinds.UNINITIALISED in (bug.kind, fault.kind) and "lifetime" in families
     if len(families) > 1 and not is_freed:
@@ -77,16 +94,12 @@ def is_same_bug(
             return same_report
         if bug.line == fault.line:
             return True
-        if bug.line in map(tokens, source):  # the bug's line is there, and this is another one
-            return False
-        return same_report or _are_alike(bug.line, fault.line)
+        return (same_report or _are_alike(bug.line, fault.line)) and not is_elsewhere()
 
     if bug.function in fault.callers or fault.function in bug.callers:  # moved into a helper
         if has_text and bug.line == fault.line:
             return True
-        if bug.line in map(tokens, source):
-            return False
-        if same_report and _are_alike(bug.line, fault.line):
+        if same_report and _are_alike(bug.line, fault.line) and not is_elsewhere():
             return True
     if defines(bug.function):  # so this is no other name for it
         return False

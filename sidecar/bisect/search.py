@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from sidecar.bisect.narrow import narrow
-from sidecar.bisect.trials import WORKING_TREE, Trials
+from sidecar.bisect.trials import SOURCE_SUFFIXES, WORKING_TREE, Trials
 from sidecar.bisect.walk import Verdict, walk_back
 from sidecar.model.bisection import Bisection, Commit, Direction, Outcome, Skipped
 from sidecar.model.errors import SetupError
@@ -16,7 +16,6 @@ GOOD, BAD, SKIP = Verdict.GOOD, Verdict.BAD, Verdict.SKIP
 
 _SPARE_BUILDS, _SPARE_BUILDS_FOR_BAD = 12, 40
 _EDITS_TRIED = 4
-_CODE = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".hxx", ".inc", ".inl", ".y", ".l")
 
 
 class NothingTestable(SetupError):
@@ -28,6 +27,8 @@ class NeverShown(SetupError):
 
 
 class Search:
+    """One bisection. A good commit runs clean and a bad one shows the bug, in both directions."""
+
     def __init__(self, trials: Trials) -> None:
         self._trials, self._judge, self._bug = trials, trials.judge, trials.bug
         self._git, self._original = trials.builder.checkout.git, trials.builder.checkout.original
@@ -57,8 +58,11 @@ class Search:
                 return self._introduced(tip)
             if self._changed and self._judge(WORKING_TREE) is GOOD:
                 return self._uncommitted("fixed", tip)
+            why = "so no commit has fixed it"
+            if tip != self._head:
+                why = f"and no later commit could be tested: HEAD {self._said(self._head)}"
             raise SetupError(
-                f"{self._bug.id} still shows at {self._name(tip)}, so no commit has fixed it. "
+                f"{self._bug.id} still shows at {self._name(tip)}, {why}. "
                 "Leave out --fixed, or give --good a commit that has the fix."
             )
         if bad:
@@ -77,9 +81,9 @@ class Search:
         return self._narrow("fixed", bad, clean)
 
     def _said(self, commit: str) -> str:
-        trial = self._trials.done[commit]
+        """Returns the verdict on a commit in words, to follow "it"."""
         words = {GOOD: "does not show the bug", BAD: "shows the bug"}
-        return words.get(trial.verdict, trial.reason.rstrip("."))
+        return words.get(self._judge(commit)) or self._trials.done[commit].reason.rstrip(".")
 
     def _name(self, commit: str) -> str:
         return "HEAD" if commit == self._head else commit[:12]
@@ -88,7 +92,9 @@ class Search:
         """Returns HEAD, or else an ancestor that is good or bad."""
         trials, head = self._trials, self._head
         paths = [self._original.folder / name for name in self._changed]
-        steering = [path for path in paths if path.is_file() and path.suffix not in _CODE]
+        steering = [
+            path for path in paths if path.is_file() and path.suffix[1:] not in SOURCE_SUFFIXES
+        ]
         # Such as the line in a Makefile that builds an untracked harness.
         if self._judge(head) is SKIP and steering and "build" in self._said(head).split(":")[0]:
             before, without = trials.kept, trials.done.pop(head)
@@ -102,9 +108,11 @@ class Search:
         tip, _ = walk_back(line, self._judge, (BAD, GOOD), _SPARE_BUILDS // 2)
         if not tip:
             raise NothingTestable(f"No commit could be tested. HEAD {self._said(head)}.")
+        while tip != head and (
+            newer := walk_back(line[: line.index(tip)], self._judge, (BAD, GOOD), 0)[0]
+        ):
+            tip = newer
         if tip != head:
-            while newer := walk_back(line[: line.index(tip)], self._judge, (BAD, GOOD), 0)[0]:
-                tip = newer
             self._notes.append(f"HEAD was skipped, as it {self._said(head)}.")
         return tip
 

@@ -1,6 +1,5 @@
 """Judges commits: builds each once, and runs the bug's input on it."""
 
-import contextlib
 import os
 import re
 import time
@@ -28,7 +27,8 @@ from sidecar.store.catalog import Catalog
 
 WORKING_TREE = "the working tree"  # in place of a commit
 _TRIES, _FLAKY_TRIES = 5, 100
-_SOURCES = ("c", "cc", "cpp", "cxx", "h", "hh", "hpp", "hxx", "inc", "inl")
+SOURCE_SUFFIXES = ("c", "cc", "cpp", "cxx", "h", "hh", "hpp", "hxx", "inc", "inl", "y", "l")
+_HIDDEN = "stops at another bug"
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,8 @@ class Trial:
 
 @dataclass
 class Trials:
+    """The verdicts on commits for one bug. `on_end` also gets the seconds that one took."""
+
     catalog: Catalog
     bug: Bug
     plan: Plan
@@ -53,12 +55,13 @@ class Trials:
     def __post_init__(self) -> None:
         evidence = self.plan.evidence
         frames = evidence.stacks[0].frames if evidence.stacks else ()
-        self.site = Site.of(evidence.kind, evidence.severity, frames, self.bug.function)
+        self._site = Site.of(evidence.kind, evidence.severity, frames, self.bug.function)
         self.done: dict[str, Trial] = {}
         self.is_flaky = evidence.flaky
         self.first_failure = ""  # the log of the first build that failed
         self._contents = self.catalog.contents(self.bug, evidence)
         self._shown_by: set[str] = set()  # the names of the programs that have shown it
+        self._sequel: Site | None = None  # a crash that follows it in its own run
 
     @property
     def runs(self) -> int:
@@ -69,8 +72,9 @@ class Trials:
         if commit not in self.done:
             began = time.monotonic()
             self.on_start(commit)
-            self.done[commit] = self._try(commit)
-            self.on_end(commit, self.done[commit], time.monotonic() - began)
+            trial = self._try(commit)
+            self.done[commit] = trial
+            self.on_end(commit, trial, time.monotonic() - began)
         return self.done[commit].verdict
 
     def _try(self, commit: str) -> Trial:
@@ -114,14 +118,20 @@ class Trials:
                     self._refuse_todays_code(ours[0])
                     self.is_flaky |= attempt > 0
                     self._shown_by.add(built.program.name)
+                    later = [e for e in faults[faults.index(ours[-1]) + 1 :] if e.report.is_fatal]
+                    if later and not self._sequel:  # then it may have hidden nothing before
+                        self._sequel = _site_of(later[0])
+                        self.done = {k: v for k, v in self.done.items() if _HIDDEN not in v.reason}
                     return Trial(Verdict.BAD)
                 if replayer.last_stall:
                     return Trial(
                         Verdict.SKIP, f"ends in {replayer.last_stall} (--timeout, --memory)"
                     )
-                if fatal := next((each for each in faults if _ends_run(each, built)), None):
+                if fatal := next(
+                    (each for each in faults if self._hides_the_bug(each, built)), None
+                ):
                     place = f" in {name}" if (name := fatal.signature.function) else ""
-                    hindrance = f"stops at another bug: {fatal.report.kind}{place}"
+                    hindrance = f"{_HIDDEN}: {fatal.report.kind}{place}"
                 else:
                     has_run_through = True
             if not has_run_through:
@@ -138,33 +148,31 @@ class Trials:
         return Trial(Verdict.GOOD)
 
     def _is_the_bug(self, fault: Fault, replayer: Replayer) -> bool:
-        report, signature = fault.report, fault.signature
-        site = Site.of(report.kind, fault.severity, report.frames, signature.function)
-        known = replayer.identities.find(signature)
+        ours, site = self._site, _site_of(fault)
+        known = replayer.identities.find(fault.signature)
         # Without its text, a place is known by a position that other code may have had.
-        if known == self.bug.id and (site.line == self.site.line or site.kind == self.site.kind):
+        if known == self.bug.id and (site.line == ours.line or site.kind == ours.kind):
             return True
-        if known not in (None, self.bug.id) and signature.by_text and self.site.line:
-            return site.line == self.site.line and self._is_alike(site, signature.file)
-        return self._is_alike(site, signature.file)
+        if known not in (None, self.bug.id) and site.line and ours.line:
+            is_renamed = (site.function, site.file) != (ours.function, ours.file)
+            if not (is_renamed and site.line == ours.line):  # which opens a new bug
+                return False
+        return is_same_bug(ours, site, _lines_of, self._defines)
 
-    def _is_alike(self, site: Site, file: str | None) -> bool:
-        source = []
-        with contextlib.suppress(OSError):
-            source = Path(file or "").read_text(errors="replace").splitlines()
+    def _hides_the_bug(self, fault: Fault, built: Built) -> bool:
+        """Tells whether another fault ends the run, and is not known to come after the bug."""
+        site = _site_of(fault)
+        is_later = self._sequel and is_same_bug(self._sequel, site, _lines_of, self._defines)
+        return _ends_run(fault, built) and not is_later
 
-        def defines(function: str) -> bool:
-            patterns = [f":(glob)**/*.{suffix}" for suffix in _SOURCES]
-            search = ("grep", "--no-index", "-hwF", "-e", function, "--", *patterns)
-            found = self.builder.checkout.git.ask(*search) or ""
-            # Code that begins a line, and neither a comment nor a prototype.
-            head = rf"(?m)^(?:[\w\s:*&<>,]*[\s*&:])?{re.escape(function)}\s*\([^;\n]*(?:\{{|$)"
-            return bool(function) and any(
-                re.match(head, line) and not line.lstrip().startswith("*")
-                for line in found.splitlines()
-            )
-
-        return is_same_bug(self.site, site, source, defines)
+    def _defines(self, function: str) -> bool:
+        """Tells whether the commit in the worktree has a function of that name."""
+        patterns = [f":(glob)**/*.{suffix}" for suffix in SOURCE_SUFFIXES]
+        search = ("grep", "--no-index", "-hwF", "-e", function, "--", *patterns)
+        found = self.builder.checkout.git.ask(*search) if function else None
+        # Neither a call, a prototype nor a comment.
+        head = rf"(?!\s*\*)(?:[\w\s:*&<>,]*[\s*&:])?{re.escape(function)}\s*\([^;]*(?:\{{|$)"
+        return any(re.match(head, line) for line in (found or "").splitlines())
 
     def _refuse_todays_code(self, fault: Fault) -> None:
         file = Path(fault.signature.file or "")
@@ -173,6 +181,14 @@ class Trials:
                 f"The program runs code from your own {file}, and not from the commit under test. "
                 "Give a command after `--` that builds all of it in the folder where it starts."
             )
+
+
+def _site_of(fault: Fault) -> Site:
+    return Site.of(fault.report.kind, fault.severity, fault.report.frames, fault.signature.function)
+
+
+def _lines_of(file: str) -> list[str]:
+    return Path(file).read_text(errors="replace").splitlines() if os.path.isfile(file) else []
 
 
 def _ends_run(fault: Fault, built: Built) -> bool:

@@ -31,7 +31,7 @@ def walk_back(
         last = max(at for at, verdict in verdicts.items() if verdict is verdicts[0])
         gaps = [(a, b) for a, b in itertools.pairwise(sorted(verdicts)) if b - a > 1]
         # A good commit that is newer than a bad one is of no use, as the bug was in before it.
-        gaps = [gap for gap in gaps if gap[0] >= last or Verdict.GOOD is not wanted[0]]
+        gaps = [gap for gap in gaps if gap[0] >= last or Verdict.BAD in wanted]
         if steps:
             index = steps.pop(0)
         elif edge := next((gap for gap in gaps if gap[0] == last), None):

@@ -52,7 +52,7 @@ def test_the_recorded_command_finds_both_commits_and_leaves_the_checkout_alone(h
 
 def test_a_broken_build_and_another_crash_leave_candidates(history):
     history.commit("Begin", {"harness.c": HARNESS, "parse.c": parser(bug=False)})
-    crash = parser(bug=False, before="copy[size + 1] = 0;")
+    crash = parser(bug=False, before="size += copy[size * 2];")
     hidden = history.commit("Crash elsewhere", {"parse.c": crash})
     broken = history.commit("Break", {"parse.c": "#error on purpose\n"})
     last = history.commit("Go on", {"parse.c": parser(bug=True)})

@@ -45,13 +45,13 @@ def site(line="last = copy[size];", around="copy = malloc(size); {} free(copy);"
 @pytest.mark.parametrize(
     ("fault", "line_is_there", "function_is_there", "is_same"),
     [
-        (site(file="old.c", offset=9), True, True, True),
+        (site(path="old.c", offset=9), True, True, True),
         (site(kind="SEGV"), True, True, True),
         (site(kind="heap-use-after-free"), True, True, False),
         (site("last = buffer[length];"), False, True, True),
         (site("first = copy[size + 1];"), True, True, False),
         (site("*none = 1;", kind="SEGV", severity="low"), False, True, False),
-        (site(function="final", file="old.c"), True, False, True),
+        (site(function="final", path="old.c"), True, False, True),
         (site(function="twin"), True, True, False),
         (site(function="parse", callers=[]), True, False, True),
         (site("n = b[l];", "b = malloc(l); {} free(b);", function="final"), False, False, True),
@@ -64,4 +64,11 @@ def test_moved_and_renamed_code_is_the_bug_and_its_neighbour_is_not(
     fault, line_is_there, function_is_there, is_same
 ):
     source = ["  last = copy[size];  // here"] * line_is_there
-    assert is_same_bug(site(), fault, source, lambda _: function_is_there) is is_same
+    assert is_same_bug(site(), fault, lambda _: source, lambda _: function_is_there) is is_same
+
+
+def test_a_fault_in_an_accessor_goes_by_its_call():
+    bug = site("return p[0];", function="read_u8", call=site())
+    other = replace(bug, call=site("kind = read_u8(p);", function="header"))
+    for fault, is_same in ((replace(bug, function="get_u8"), True), (other, False)):
+        assert is_same_bug(bug, fault, lambda _: [], lambda _: True) is is_same
