@@ -149,7 +149,8 @@ class Trials:
 
     def _is_the_bug(self, fault: Fault, replayer: Replayer) -> bool:
         ours, site = self._site, _site_of(fault)
-        known = replayer.identities.find(fault.signature)
+        identities = replayer.identities
+        known = identities.find(identities.as_shown_by(fault.signature, self.bug.id))
         # Without its text, a place is known by a position that other code may have had.
         if known == self.bug.id and (site.line == ours.line or site.kind == ours.kind):
             return True
