@@ -16,7 +16,7 @@ from sidecar.model.text import printable
 # Each is imported on demand, so that `sidecar env` does not pay for all.
 _COMMANDS = (
     *("demo", "build", "fuzz", "run", "attach", "env", "check", "status", "bugs", "doctor"),
-    *("repro", "minimize", "mute", "unmute", "merge", "split", "report", "baseline"),
+    *("repro", "minimize", "bisect", "mute", "unmute", "merge", "split", "report", "baseline"),
     *("libcxx", "sites", "patch", "worker", "service"),
 )
 _MODULES = {"unmute": "mute", "split": "merge"}
