@@ -42,8 +42,9 @@ class OutputTree:
                 write(evidence.input, contents.input)
                 write(evidence.report, report_text(bug, evidence, contents.report))
                 kept = catalog.reproducer_inputs(bug, evidence)
-                for each in (each for each in evidence.reproducers if each.number in kept):
-                    write(each.input, kept[each.number])
+                for each in evidence.reproducers:
+                    if each.number in kept and each.input != evidence.input:
+                        write(each.input, kept[each.number])
                 if evidence.named_input:
                     write(evidence.named_input, contents.input)
                 if evidence.history:

@@ -74,12 +74,13 @@ class Reproducers:
     def listed(self, campaign: Campaign, bugs: Collection[str]) -> dict[Key, list[Reproducer]]:
         found: dict[Key, list[Reproducer]] = defaultdict(list)
         question = (
-            "SELECT id, bug, build, kind, fixed, about FROM reproducers "
+            "SELECT id, bug, build, kind, r.fixed, r.about, r.input = e.input "
+            "FROM reproducers AS r JOIN evidence AS e USING (bug, build, kind) "
             "WHERE bug IN (SELECT value FROM json_each(?)) ORDER BY id"
         )
         rows = self._execute(question, (json.dumps(list(bugs)),)) if self._exist and bugs else ()
-        for number, bug, build, kind, fixed, about in rows:
-            path = campaign.bug_folder(bug) / "reproducers" / f"{number:06}.input"
-            callers = tuple(json.loads(about)["callers"])
+        for number, bug, build, kind, fixed, about, is_evidence in rows:
+            name = f"{build}.{kind}.input" if is_evidence else f"reproducers/{number:06}.input"
+            callers, path = tuple(json.loads(about)["callers"]), campaign.bug_folder(bug) / name
             found[bug, build, kind].append(Reproducer(number, callers, path, bool(fixed)))
         return found

@@ -115,7 +115,7 @@ def _way(first: TriagedCrash, later: TriagedCrash, source: Source, *, same_run: 
 
     operands = set()
     if is_same and cause.kind != kinds.BAD_INDEX:
-        operands = variables(start.text, holders=False)
+        operands = variables(start.expression, holders=False)
     elif kinds.family(cause.kind) in ("memory", "lifetime") or cause.kind == kinds.MISALIGNED:
         operands = start.indexes or variables(start.operand, holders=False)
         operands = operands if cause.kind != kinds.MISALIGNED else variables(start.operand)
@@ -126,7 +126,7 @@ def _way(first: TriagedCrash, later: TriagedCrash, source: Source, *, same_run: 
         if reached := carried(ours, frames, bad, source, most_calls):
             place, bad_there = reached
             is_access = what == "access"
-            used = variables(place.operand) if is_access else values(place.text)
+            used = variables(place.operand) if is_access else values(place.expression)
             if names := used & bad_there:
                 name = min(names).lstrip(".").removesuffix("[]")
                 subject = "its result" if name == RESULT else f"`{name}`"

@@ -26,6 +26,7 @@ _HEADER = re.compile(r"\s*(?:(?:else|case [\w: ]*:|default\s*:)\s*)?(if|while|fo
 _CAST = re.compile(r"(?<![\w)\]])(?<!if )(?<!while )\(\s*[\w ]+\**\s*\)(?=\s*[\w(])|sizeof\s*\w*")
 _NAME = re.compile(r"(?P<member>->|\.)?\s*\b(?P<name>[A-Za-z_]\w*+)(?=\s*+(?P<next>->|[.(\[]?))")
 _ASSIGNMENT = re.compile(r"(?<![=!<>])(?P<operator>[-+*/%&|^]|<<|>>)?=(?!=)")
+_SEPARATOR = re.compile(rf"[(\[,;]|{_ASSIGNMENT.pattern}")
 _ADVANCE = re.compile(r"(->|\.)?\s*\b(\w+)\)?\s*(?:\+\+|--|[-+]=)|(?:\+\+|--)\s*([\w>.-]+)")
 _KEYWORD = re.compile(
     r"if|else|for|while|do|switch|case|default|return|goto|break|continue|const|static|volatile"
@@ -188,6 +189,18 @@ class Place:
             is_bracket = step[0][-1] in "(["
             end = _closing(text, step.end() - 1) + 1 if is_bracket else step.end()
         return text[start:end]
+
+    @property
+    def expression(self) -> str:
+        """The value, the argument or the condition that holds the column."""
+        text, at = self.text, self.column
+        if at is None or _ASSIGNMENT.match(text, at):
+            return text
+        start = 0
+        for sign in _SEPARATOR.finditer(text, 0, at):
+            if sign.end() + len(_split(text[sign.end() :])[0]) > at:
+                start = sign.end()
+        return _split(text[start:])[0]
 
     @property
     def indexes(self) -> set[str]:

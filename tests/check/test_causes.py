@@ -35,7 +35,7 @@ def test_the_suite_has_thirty_programs_and_several_inputs_for_each_cause():
 @pytest.mark.parametrize(("name", "compiler"), CASES)
 def test_each_cause_is_one_bug(suite, name, compiler):
     for cause, bug in bugs_by_cause(suite, name, compiler).items():
-        assert bug.lead.kind in cause.kinds
+        assert bug.lead.kind in cause.kinds and not bug.cause, bug.why
         assert is_named(bug, cause, compiler), bug.function
         assert (Path(bug.file).name, bug.state) == (name, "open")
         if cause.where == "called here":

@@ -1,6 +1,7 @@
 """A build is its executable and its libraries. Only its own program and surroundings fix a bug."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 from support.checking import LIBFUZZER
@@ -110,3 +111,113 @@ def test_a_build_that_lacks_the_sanitizer_fixes_nothing(shell, programs):
     install(programs.build("odd.c", "asan-only", "-DTHREAD"), build)
     shell.sidecar("attach", "out", "--once")
     assert states(shell) == {"add": "open"}
+
+
+_CALLERS = """
+#include <stddef.h>
+#include <stdlib.h>
+#include <string.h>
+volatile int sink;
+static void width_of(const char *text, int scale) {
+  int n = 0;
+  while (text[n]) n++;
+  sink = n * scale;
+}
+static void show(int room, int scale) {
+  char *text = memcpy(calloc(room, 1), "abcd", 4);
+  width_of(text, scale);
+  free(text);
+}
+static void title(void) { show(TITLE); }
+static void footer(void) { show(FOOTER); }
+int LLVMFuzzerTestOneInput(const char *data, size_t size) {
+  if (size && *data == 't') title();
+  if (size && *data == 'f') footer();
+  return 0;
+}
+"""
+_SOUND = "5,1"
+
+
+@pytest.fixture
+def callers(programs, shell):
+    def callers(title, footer):
+        (source := shell.folder / "callers.c").write_text(_CALLERS)
+        flags = ("-O0", f"-DTITLE={title}", f"-DFOOTER={footer}")
+        install(programs.build(source, "asan", *LIBFUZZER, *flags), shell.folder / "t.asan")
+        return shell.folder / "t.asan"
+
+    return callers
+
+
+@pytest.mark.parametrize("fault", ["4,1", "5,1<<30"], ids=["asan", "ubsan"])
+def test_a_bug_stays_open_until_every_caller_is_mended(shell, callers, fault):
+    inputs = shell.files("in", b"t", b"title", b"t.", b"t..", b"footer")
+    (bug,) = shell.json("check", "-o", "out", "-w", callers(fault, fault), inputs, status=1)
+    assert {each["callers"][1] for each in bug["reproducers"]} == {"title", "footer"}
+
+    half = callers(_SOUND, fault)
+    said = shell.sidecar("repro", "out", bug["id"], "-w", half, status=1).stdout
+    assert "this one still shows it" in said
+    shell.sidecar("attach", "out", "--once")
+    (bug,) = shell.bugs()
+    assert bug["state"] == "open"
+    assert {Path(bug[key]).read_bytes() for key in ("input", "smallest_input")} == {b"footer"}
+
+    shell.sidecar("repro", "out", bug["id"], "-w", callers(_SOUND, _SOUND))
+    shell.sidecar("attach", "out", "--once")
+    assert states(shell) == {"width_of": "fixed"}
+
+
+def test_a_cause_is_open_while_a_symptom_shows(shell, callers):
+    inputs = shell.files("in", b"t", b"f")
+    words = ("check", "-o", "out", "-w", callers("4,1", "5,1<<30"), inputs)
+    cause, symptom = (bug["id"] for bug in shell.json(*words, status=1))
+    shell.sidecar("merge", "out", cause, symptom)
+    half = callers(_SOUND, "5,1<<30")
+    assert symptom in shell.sidecar("repro", "out", cause, "-w", half, status=1).stdout
+    shell.sidecar("attach", "out", "--once", "--fail-on-bug", status=1)
+    (entry,) = shell.json("bugs", "out")
+    assert (entry["id"], entry["state"], Path(entry["input"]).read_bytes()) == (cause, "open", b"f")
+
+
+def test_a_muted_bug_that_is_fixed_and_returns_is_told_again(shell, callers):
+    shell.files("out/default/queue", b".", b"t")
+    shell.sidecar("attach", "out", "-w", callers("4,1", _SOUND), "--once")
+    shell.sidecar("mute", "out", shell.bugs()[0]["id"])
+    callers("4,2", _SOUND)
+    assert "bug is back" not in shell.sidecar("attach", "out", "--once", "--fail-on-bug").stderr
+    callers(_SOUND, _SOUND)
+    assert "bug is fixed" in shell.sidecar("attach", "out", "--once").stderr
+    callers("4,1", _SOUND)
+    assert "bug is back" in shell.sidecar("attach", "out", "--once").stderr
+    assert states(shell) == {"width_of": "open"}
+
+
+_ORIGINS = """
+#include <stdio.h>
+#include <stdlib.h>
+static char *decode_png(void) { return PNG; }
+static char *decode_gif(void) { return malloc(1); }
+int LLVMFuzzerTestOneInput(const char *data, size_t size) {
+  char *pixel = size && *data == 'p' ? decode_png() : size ? decode_gif() : calloc(1, 1);
+  if (*pixel) puts("bright");
+  free(pixel);
+  return 0;
+}
+"""
+
+
+def test_each_origin_of_an_uninitialised_value_is_a_bug_and_is_fixed_by_itself(shell, programs):
+    def build(png):
+        (source := shell.folder / "origins.c").write_text(_ORIGINS)
+        flags = (*LIBFUZZER, "-O0", f"-DPNG={png}")
+        install(programs.build(source, "msan", *flags), shell.folder / "t.msan")
+        return shell.folder / "t.msan"
+
+    inputs = shell.files("in", *[b"p" * n for n in range(1, 6)], b"g")
+    found = shell.json("check", "-o", "out", "-w", build("malloc(1)"), inputs, status=1)
+    assert [bug["count"] for bug in found] == [5, 1]
+    build("calloc(1,1)")
+    shell.sidecar("attach", "out", "--once")
+    assert [bug["state"] for bug in shell.bugs()] == ["fixed", "open"]

@@ -99,11 +99,12 @@ def site(tmp_path, monkeypatch):
         yield site
 
 
-def test_a_new_fault_is_confirmed_alone_and_a_known_one_is_only_counted(site):
+def test_a_new_fault_is_confirmed_alone_and_after_a_few_samples_only_counted(site):
     engine = site.add(ASAN)
-    site.check(b"fine", b"1 first", b"1 second", b"2", b"1 third!")
-    assert {name: bug.count for name, bug in site.bugs().items()} == {"f1": 3, "f2": 1}
-    assert engine.alone == [b"1 first", b"2"] and engine.open_executors == 0
+    site.check(b"fine", b"1 first", b"1 second", b"1 third!", b"2", *[b"1 and more"] * 10)
+    assert {name: bug.count for name, bug in site.bugs().items()} == {"f1": 13, "f2": 1}
+    assert engine.alone == [b"1 first", b"1 second", b"1 third!", b"2"]
+    assert engine.open_executors == 0
 
 
 def test_the_smallest_input_that_fails_alone_is_kept(site):
@@ -204,7 +205,7 @@ def test_a_replay_on_a_rebuild_marks_only_what_is_gone_as_fixed(site):
     site.add(replace(ASAN, fingerprint="rebuilt"), blind_to=b"1")
     due = site.writer.tree.catalog.replays_due(site.checkers["asan"].identity)
     assert all(isinstance(each, Replay) for each in due)
-    site.run(Jobs(*(Job(each, "asan", inputs_of(each.input), True) for each in due)))
+    site.run(Jobs(*(Job(each, "asan", (), True) for each in due)))
     assert {name: bug.state for name, bug in site.bugs().items()} == {"f1": "fixed", "f2": "open"}
 
 
@@ -230,7 +231,7 @@ def test_the_stock_build_tells_what_it_confirms_and_the_rest_is_kept_with_a_note
     bugs = site.bugs()
     assert builds_of(bugs["f1"]) == ["asan"] and bugs["f1"].count == 2
     assert builds_of(bugs["f2"]) == ["light"] and "Stock ASan" in bugs["f2"].lead.notes[0]
-    assert stock.ran == [b"1 a", b"2"]
+    assert stock.ran == [b"1 a", b"1 bb", b"2"]
 
 
 def test_the_stock_build_confirms_a_fault_that_first_shows_after_other_inputs(site):

@@ -275,3 +275,23 @@ def test_a_worker_warns_once_of_a_broker_that_is_out_of_memory(shell, server, bu
         before = refusals()
         wait_for(lambda before=before: refusals() > before + 1)
     assert worker.output.count("warning") == 1
+
+
+def test_merge_and_split_reach_every_box(programs, boxes, server, builds):
+    def symptoms(*words):
+        listed = boxes[1].json("bugs", *words)
+        return [(bug["id"], each["id"]) for bug in listed for each in bug["symptoms"]]
+
+    for box in boxes:
+        box.files("out/default/queue", *(path.to_bytes(2, "little") for path in range(1024)))
+        join(box, server, *builds[:2])
+    for box in boxes:
+        ids = ids_of(box.wait_for_bugs("overflow", "after_free"))
+    pair = ids["overflow"], ids["after_free"]
+
+    boxes[0].sidecar("merge", "out", *pair)
+    wait_for(lambda: symptoms("out") == symptoms("--broker", server.url) == [pair])
+    assert pair[0] in boxes[0].sidecar("bugs", "--broker", server.url, pair[1]).stdout
+    boxes[1].sidecar("split", "--broker", server.url, pair[1])
+    assert not symptoms("--broker", server.url)
+    wait_for(lambda: not any(bug["cause"] for box in boxes for bug in box.bugs()))

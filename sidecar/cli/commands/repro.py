@@ -108,7 +108,9 @@ def _to_try(bug: Bug, build: Build, first: Evidence) -> Iterator[tuple[Bug, Evid
     yield bug, first
     for member in bug.members:
         pieces = [each for each in member.evidence if can_show(build, each)]
-        yield from ((member, each) for each in pieces or [None] if each is not first)
+        yield from ((member, each) for each in pieces if each is not first)
+        if not pieces:
+            yield member, None
 
 
 def _try(catalog: Catalog, replayer: Replayer, members: set[str]) -> _Trial:
