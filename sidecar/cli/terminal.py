@@ -3,6 +3,7 @@
 import contextlib
 import json
 import sys
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -54,3 +55,25 @@ def spinner(text: str) -> Iterator[Callable[[str], None]]:
         return
     with screen.status(text) as status:
         yield lambda new: status.update(Text(new))
+
+
+@contextlib.contextmanager
+def progress(text: str) -> Iterator[Callable[[str], None]]:
+    """Shows a spinner, or without a terminal a plain line now and then: soon, and ever more
+    rarely. Yields a function that changes the text."""
+    if console(stderr=True).is_terminal:
+        with spinner(text) as tell:
+            yield tell
+        return
+    say(text)
+    pause = 1.0
+    due = time.monotonic() + pause
+
+    def tell_now_and_then(new: str) -> None:
+        nonlocal due, pause
+        if time.monotonic() >= due:
+            say(new)
+            pause = min(2 * pause, 15)
+            due = time.monotonic() + pause
+
+    yield tell_now_and_then

@@ -1,9 +1,7 @@
 """Shrinks a bug's input."""
 
-import math
 import time
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +9,15 @@ import click
 
 from sidecar.check.minimize import improvements
 from sidecar.check.replay import Replayer, choose, replaying
+from sidecar.check.same_cause import CauseTest
 from sidecar.cli.findings import locate
 from sidecar.cli.options import PATH, limit_options, path_option
 from sidecar.cli.settings import replay_settings
 from sidecar.cli.store import changing, opened
-from sidecar.cli.terminal import print_line, say, shown, spinner
+from sidecar.cli.terminal import print_line, progress, say, shown
 from sidecar.model.errors import SetupError
-from sidecar.model.text import counted
+from sidecar.model.settings import Settings
+from sidecar.model.text import counted, duration
 from sidecar.plugins import engine_for
 from sidecar.report.files import write_for_user
 from sidecar.store.catalog import Catalog
@@ -41,7 +41,7 @@ from sidecar.store.facts import LIMITS
 def minimize(
     out: Path, bug_id: str, given: Path | None, copy: Path | None, seconds: float, **flags: Any
 ) -> None:
-    """Shrink a bug's input, keeping the same bug. The result becomes its smallest input."""
+    """Shrink a bug's input, keeping its cause. The result becomes its smallest input."""
     out, bug_id = locate(out, bug_id)
     with opened(out) as (database, campaign):
         catalog = Catalog(database, campaign)
@@ -49,19 +49,24 @@ def minimize(
         settings = replay_settings(database.fact(LIMITS), bug, flags)
         build, evidence = choose(database, bug, given, reuse=settings.reuse)
         candidates = (catalog.inputs(bug)[1], catalog.contents(bug, evidence).input)
-        with replaying(database, bug, build, evidence, settings, engine_for) as replayer:
-            test = _BugTest(replayer, bug.id, evidence.kind)
-            start = next(filter(test.holds, candidates), None)
+        with ExitStack() as stack:
+
+            def replayer_with(limits: Settings) -> Replayer:
+                started = replaying(database, bug, build, evidence, limits, engine_for)
+                return stack.enter_context(started)
+
+            test = CauseTest(replayer_with(settings))
+            start = next(filter(test.start_from, candidates), None)
             if start is None:
                 raise SetupError(
                     f"{bug.id} does not repeat on {shown(build.path)}, so it cannot be minimized. "
                     "Give -w a build that shows it."
                 )
-            best = start
-            test.deadline = time.monotonic() + seconds
-            with suppress(KeyboardInterrupt, TimeoutError), spinner("Minimizing") as tell:
-                for best in improvements(start, test.holds):
-                    tell(f"Minimizing: {counted(len(best), 'byte')}")
+            if flags.get("timeout") is None:
+                test.hurry(
+                    start, lambda ms: replayer_with(settings.model_copy(update={"timeout": ms}))
+                )
+            best = _shrink(start, test, seconds)
         with changing(database, campaign) as writer:
             writer.offer_smallest(bug.id, best, on_tie=True)
     if copy:
@@ -70,23 +75,19 @@ def minimize(
     print_line(f"{sizes} in {counted(test.runs, 'run')}: {shown(copy or bug.smallest_input)}")
 
 
-@dataclass
-class _BugTest:
-    """Tests inputs for one bug and kind, so that an overflow does not become a milder fault."""
+def _shrink(start: bytes, test: CauseTest, seconds: float) -> bytes:
+    """Returns the best input by the end, the deadline or Ctrl-C, and shows how it goes."""
+    best, began = start, time.monotonic()
+    title = f"Minimizing {counted(len(start), 'byte')}"
+    with suppress(KeyboardInterrupt, TimeoutError), progress(title) as tell:
 
-    replayer: Replayer
-    bug_id: str
-    kind: str
-    deadline: float = math.inf
-    runs: int = 0
+        def tick() -> None:
+            if (spent := time.monotonic() - began) > seconds:
+                say("The time is up. Run it again to go on from here.")
+                raise TimeoutError
+            runs = counted(test.runs, "run")
+            tell(f"{title}: {len(best):,} left after {runs} and {duration(spent)}")
 
-    def holds(self, data: bytes) -> bool:
-        if time.monotonic() > self.deadline:
-            say("The time is up. Run it again to go on from here.")
-            raise TimeoutError
-        self.runs += 1
-        faults = self.replayer.show(data, detailed=False)
-        # A quick stack may be too short to tell whose fault it is.
-        if any(not each.fault.signature.conclusive for each in faults):
-            faults = self.replayer.show(data)
-        return (self.bug_id, self.kind) in ((each.bug, each.fault.report.kind) for each in faults)
+        for better in improvements(start, test.holds, tick):
+            best = better
+    return best
