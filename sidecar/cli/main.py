@@ -16,8 +16,8 @@ from sidecar.model.text import printable
 # Each is imported on demand, so that `sidecar env` does not pay for all.
 _COMMANDS = (
     *("demo", "build", "fuzz", "run", "attach", "env", "check", "status", "bugs", "doctor"),
-    *("repro", "minimize", "mute", "unmute", "report", "baseline", "libcxx", "sites", "patch"),
-    *("worker", "service"),
+    *("repro", "minimize", "mute", "unmute", "report", "export", "baseline", "libcxx", "sites"),
+    *("patch", "worker", "service"),
 )
 
 

@@ -44,7 +44,7 @@ def parse(text: str) -> dict[str, str]:
     return options | {key: os.path.abspath(options[key]) for key in _PATHS if options.get(key)}
 
 
-def _join(options: Mapping[str, str]) -> str:
+def join(options: Mapping[str, str]) -> str:
     return ":".join(f"{key}={_quoted(value)}" for key, value in options.items())
 
 
@@ -90,7 +90,7 @@ def for_checks(
     if not leaks:
         forced["detect_leaks"] = "0"
     return {
-        oracle.variable: _join({**common, **oracle.defaults, **options, **forced, **oracle.forced})
+        oracle.variable: join({**common, **oracle.defaults, **options, **forced, **oracle.forced})
         for oracle, options in own.items()
     }
 
@@ -103,7 +103,7 @@ def for_replay(user: Mapping[str, str], oracles: Sequence[Oracle]) -> dict[str, 
         options = {k: v for k, v in own.items() if k not in (*_COMMON_FORCED, "halt_on_error")}
         if oracle is oracles[0]:
             options = _COMMON_DEFAULTS | {"handle_abort": "1", "handle_sigill": "1"} | options
-        replay[oracle.variable] = _join(
+        replay[oracle.variable] = join(
             {**oracle.replay_defaults, **options, **oracle.replay_forced}
         )
     return replay

@@ -124,6 +124,10 @@ class Ubsan(Oracle):
             }
         ]
 
+    def messages_of(self, kinds: Collection[str]) -> list[str]:
+        """Returns patterns, which awk can read too, for how reports of these kinds begin."""
+        return [pattern for pattern, kind in _MESSAGES if kind in kinds]
+
     def kind_of_trap(self, number: int) -> str:
         return _TRAPS.get(number, _UNNAMED)
 

@@ -54,6 +54,11 @@ def family(kind: str) -> str:
     return "memory" if kind.endswith("-param-overlap") else _FAMILY_OF.get(kind, kind)
 
 
+def relatives(kind: str) -> list[str]:
+    """Returns a kind and the others of its family."""
+    return list(dict.fromkeys((kind, *_FAMILIES.get(family(kind), "").split())))
+
+
 def as_word(kind: str) -> str:
     """Makes a kind fit for a file name."""
     return re.sub(r"[^\w-]", "", kind, flags=re.ASCII).lstrip("-")[:60] or "unknown"

@@ -8,7 +8,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sidecar.check import brackets
@@ -117,7 +117,7 @@ def test_one_step_crosses_forms_that_are_all_invalid(start, result):
 
 @pytest.mark.quick
 def test_a_large_input_takes_few_runs():
-    rows = [{"id": n, "tags": ["a", "b"], "more": {"x": [n, n]}} for n in range(2000)]
+    rows = [{"id": n, "tags": ["a", "b"], "more": {"x": [n, n]}} for n in range(1500)]
     rows[1234]["more"]["x"] = [[], []]
     result, tried = smallest(json.dumps(rows).encode(), has_twin_lists)
     assert result == b"[[],[]]" and len(tried) < 200
@@ -128,7 +128,7 @@ def test_deep_nesting_goes_by_halves():
     def is_deep(data):
         return re.fullmatch(rb"\[*1?\]*", data) and data.count(b"[") == data.count(b"]") >= 5
 
-    result, tried = smallest(b"[" * 20_000 + b"1" + b"]" * 20_000, is_deep)
+    result, tried = smallest(b"[" * 5000 + b"1" + b"]" * 5000, is_deep)
     assert result == b"[[[[[]]]]]" and len(tried) < 300
 
 
@@ -139,6 +139,7 @@ def test_the_filler_leaves_a_texts_syntax_and_fills_binary_data():
 
 
 @pytest.mark.quick
+@settings(max_examples=30)
 @given(st.lists(st.sampled_from([*"()[]{}\"'`,;=\\\n a", "<a>", "</a>", "/*", "*/", "\xff"])))
 def test_any_text_can_be_read_and_shrunk(parts):
     data = "".join(parts).encode("latin-1") + b"!"

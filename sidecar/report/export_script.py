@@ -1,0 +1,109 @@
+"""Writes the shell script of an export, which runs a build and tells whether a fault shows."""
+
+import os
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import resources
+
+import jinja2
+
+from sidecar.model.crash import Evidence
+from sidecar.model.text import printable
+from sidecar.oracles import ORACLES
+from sidecar.oracles.base import LEAK
+from sidecar.oracles.ubsan import ORACLE as UBSAN
+from sidecar.report.portable import Call
+from sidecar.triage import kinds, names
+
+FLAKY_TRIES = 10
+_MAY_BE_SIGNALS = ("memory", "lifetime", "division", "abort", kinds.STACK_OVERFLOW)
+
+
+@dataclass(frozen=True)
+class _Pattern:
+    """How the script knows the fault. The texts are regular expressions for awk and grep -E."""
+
+    kind: str  # for any line of its report
+    function: str  # for its frame
+    files: str  # for a frame of the program's own
+    wrapper: str  # for such a frame that does not count
+    depth: int  # of such frames, within which the function stands
+    is_signal: bool  # it may kill the program without a report
+    status: int | None  # an exit status that is the fault
+    symbol: str  # which a build with its sanitizer has
+
+
+def _literal(text: str) -> str:
+    return re.sub(r"[][\\.^$*+?(){}|]", r"\\\g<0>", printable(text))
+
+
+def _pattern(evidence: Evidence, function: str | None) -> _Pattern:
+    """Goes by the family and the function, since kinds and lines vary with the build."""
+    family, related = kinds.family(evidence.kind), kinds.relatives(evidence.kind)
+    is_signal = family in _MAY_BE_SIGNALS or evidence.sanitizer not in ORACLES
+    wanted = [f"Sanitizer: ({'|'.join(map(_literal, related))})( |:|$)"]
+    wanted += (f"runtime error: ({message})" for message in UBSAN.messages_of(related))
+    wanted += ["-param-overlap"] * (family == "memory") + ["deadly signal"] * is_signal
+    wanted += ["fuzz target exited"] * (evidence.kind == kinds.EXIT)
+    if evidence.kind == LEAK:
+        wanted = ["^(D|Ind)irect leak" if evidence.summary.startswith("Ind") else "^Direct leak"]
+
+    own = [f for stack in evidence.stacks[:1] for f in stack.frames if f.own and f.function]
+    index = next(
+        (n for n, f in enumerate(own) if names.plain_name(f.function or "") == function), 0
+    )
+    files = sorted({_literal(os.path.basename(frame.file)) for frame in own if frame.file})
+    is_placed = function and files and evidence.kind != kinds.STACK_OVERFLOW
+    name = _literal(names.short_name(function or ""))
+    # In another build, a helper may have a frame that it had not.
+    is_exact = evidence.sanitizer == UBSAN.name or evidence.kind == LEAK
+    slack = 0 if is_exact else 1 if own and own[0].line else 3
+    showing = [n for n, o in ORACLES.items() if evidence.sanitizer in (n, *o.includes)]
+    is_exit = evidence.kind == kinds.EXIT and evidence.target
+    return _Pattern(
+        kind="|".join(wanted),
+        function=f"[ :*&]{name}([ (<.[]|$)" if is_placed else ".",
+        files=f"[ /]({'|'.join(files)})(:|$)" if is_placed else "^$",
+        wrapper=" in [^ (]*(alloc|dup|new|free)" if evidence.kind in kinds.AT_ALLOCATOR else "^$",
+        depth=index + 1 + slack,
+        is_signal=is_signal,
+        status=evidence.target.crash_status if is_exit and evidence.target else None,
+        symbol="|".join(
+            UBSAN.check_calls if each == UBSAN.name else f"__{each}_init" for each in showing
+        ),
+    )
+
+
+def render_script(
+    evidence: Evidence,
+    function: str | None,
+    call: Call,
+    *,
+    title: str,
+    program: str,
+    advice: Sequence[str],
+    inputs: Sequence[str],
+    is_harness: bool,
+    has_earlier: bool,
+) -> str:
+    """Returns a POSIX script that tries the files `inputs` in turn, until the fault shows."""
+    environment = jinja2.Environment(
+        trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined
+    )
+    environment.filters["sh"] = shlex.quote
+    template = resources.files("sidecar.report").joinpath("reproduce.sh.jinja").read_text()
+    return environment.from_string(template).render(
+        title=printable(title),
+        program=printable(program),
+        advice=list(map(printable, advice)),
+        call=call,
+        arguments=shlex.join(call.args),
+        folders=[*call.folders, *filter(None, [os.path.dirname(call.input_name)])],
+        inputs=inputs,
+        is_harness=is_harness,
+        has_earlier=has_earlier,
+        tries=FLAKY_TRIES if evidence.flaky else 1,
+        pattern=_pattern(evidence, function),
+    )
