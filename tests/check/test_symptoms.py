@@ -50,7 +50,7 @@ def wanted(*, with_msan):
 )
 def test_each_cause_is_one_entry(programs, tmp_path, compiler, level):
     found = check([build(programs, "asan", compiler, level)], inputs("INPUTS"), tmp_path)
-    assert named_causes(found) == wanted(with_msan=False), named_causes(found)
+    assert named_causes(found) == wanted(with_msan=False), "|".join(named_causes(found))
 
 
 def test_what_other_builds_show_joins_only_where_a_value_leads_there(programs, tmp_path):
