@@ -15,6 +15,7 @@ from elftools.common.utils import struct_parse
 from elftools.elf.elffile import ELFFile
 
 _SYMBOL = struct.Struct("<IBBHQQ")
+_RELOCATION = struct.Struct("<QIIq")
 _WEAK = _FUNCTION = 2
 _NEEDED, _RUN_PATH = 1, 29
 _STRINGS_OF = {".dynsym": ".dynstr", ".symtab": ".strtab"}
@@ -73,6 +74,10 @@ class Elf:
     @property
     def is_native(self) -> bool:
         return self._machine == _MACHINES.get(platform.machine()) and self._file.elfclass == 64
+
+    @property
+    def is_x86(self) -> bool:
+        return self._machine == "EM_X86_64"
 
     @property
     def is_dynamic(self) -> bool:
@@ -168,7 +173,7 @@ class Elf:
             if section and info & 15 == _FUNCTION
         }
         names = [symbol[0] for symbol in self._symbols(".dynsym")]
-        relocations = struct.iter_unpack("<QIIq", self._section(".rela.plt"))
+        relocations = _RELOCATION.iter_unpack(self._section(".rela.plt"))
         by_slot = {slot: names[symbol] for slot, _, symbol, _ in relocations}
         for section in filter(self._sections.__contains__, (".plt", ".plt.sec")):
             base = self._sections[section]["sh_addr"]
@@ -177,6 +182,27 @@ class Elf:
                 if slot in by_slot:
                     found.add(Function(base + stub.start(), 0, by_slot[slot]))
         return sorted(found)
+
+    def slot_of_stub(self, address: int) -> int | None:
+        """Returns the entry of the offset table that the stub at `address` jumps through."""
+        stub = _STUB.match(self.read(address, 16))
+        return stub and address + stub.end() + int.from_bytes(stub[1], "little", signed=True)
+
+    def slot_content(self, slot: int) -> tuple[str, int]:
+        """Returns the symbol that the loader puts into an entry of the offset table, and its
+        address if it is defined here. A variable has neither."""
+        got = (self._sections.get(name) for name in (".got", ".got.plt"))
+        if not any(each and 0 <= slot - each["sh_addr"] < each["sh_size"] for each in got):
+            return "", 0
+        for table in map(self._section, (".rela.plt", ".rela.dyn")):
+            for found in re.finditer(re.escape(struct.pack("<Q", slot)), table):
+                if found.start() % _RELOCATION.size == 0:
+                    _, _, symbol, addend = _RELOCATION.unpack_from(table, found.start())
+                    symbols, names = self._section(".dynsym"), self._section(".dynstr")
+                    name, _, _, section, at, _ = _SYMBOL.unpack_from(symbols, symbol * _SYMBOL.size)
+                    address = addend + at * bool(section)
+                    return names[name : names.index(0, name)].decode("latin-1"), address
+        return "", int.from_bytes(self.read(slot, 8), "little")
 
     def lines(self) -> Iterator[tuple[int, str, int, int]]:
         """Yields the line table's rows: address, base name of the file, line and column."""

@@ -29,7 +29,7 @@ _OUTLINE_NAMES = 64
 def key_of(name: str) -> str:
     """Returns a function's bare name, which is all that compilers and their options agree on."""
     if not name.startswith(("_Z", "_R")):
-        return short_name(re.sub(r"::h[0-9a-f]{16}$", "", name))
+        return short_name(name)
     # A mangled name is a row of words, each after its length. Their parameters follow.
     last, rest = name, re.sub(r"^_Z[A-Z]*|^_R.*?Cs\w+?_", "", name)
     while length := re.match(r"L?(\d{1,4})", rest):

@@ -1,15 +1,19 @@
-"""Answers triage's questions from a build's files: its symbols, its traps and its source."""
+"""Answers triage's questions from a build's files: its symbols, its code and its source."""
 
 import functools
 import os
 import stat
+import struct
 from dataclasses import replace
 from pathlib import Path
 
-from sidecar.bindings.elf import Elf
+from sidecar.bindings import dwarf
+from sidecar.bindings.elf import Elf, Function
 from sidecar.bindings.symbolizer import Symbolizer
+from sidecar.check.behaviour import CodeReader
 from sidecar.model.crash import Frame
-from sidecar.triage.names import is_own
+from sidecar.model.function import Behaviour, Declaration
+from sidecar.triage.names import is_own, short_name
 
 _MAX_SOURCE_BYTES = 32 << 20
 
@@ -23,6 +27,9 @@ class BuildSymbols:
         self._intercepted = functools.cache(_intercepted)
         self.frames = functools.lru_cache(maxsize=1 << 15)(self._frames)
         self.trap = functools.lru_cache(maxsize=1 << 12)(_trap)
+        self._functions = functools.cache(_functions)
+        self.declaration = functools.lru_cache(maxsize=1 << 12)(_declaration)
+        self.behaviour = functools.lru_cache(maxsize=1 << 12)(self._behaviour)
 
     def close(self) -> None:
         self._symbolizer.close()
@@ -32,6 +39,17 @@ class BuildSymbols:
         if frames is None:
             self.failed.add((address.module, address.offset))
         return tuple(replace(each, own=is_own(each, intercepted)) for each in frames or [address])
+
+    def _behaviour(self, frame: Frame, callee_stops: bool) -> Behaviour | None:
+        places = [(e.function, e.line) for e in self.frames(Frame(frame.module, frame.offset))]
+        try:
+            index = places.index((frame.function, frame.line))
+            reader = CodeReader(frame.module, self._functions(frame.module), self.frames)
+            return reader.behaviour(
+                frame.offset, len(places) - index - 1, callee_stops=callee_stops
+            )
+        except (OSError, ValueError, struct.error):
+            return None
 
     def peek(self, address: Frame) -> list[Frame]:
         """Returns the target's own functions at an address. No report depends on the answer."""
@@ -62,6 +80,17 @@ def _intercepted(module: str) -> frozenset[str]:
         return frozenset()
     prefix = "__interceptor_"
     return frozenset(name.removeprefix(prefix) for name in symbols if name.startswith(prefix))
+
+
+def _functions(module: str) -> list[Function]:
+    return [each for each in Elf(Path(module)).functions if each.size]
+
+
+def _declaration(frame: Frame) -> Declaration | None:
+    if not frame.file or not frame.function:
+        return None
+    name = short_name(frame.function)
+    return dwarf.declaration(frame.module, frame.offset, name, frame.function_line)
 
 
 def _trap(address: Frame) -> int | None:

@@ -52,7 +52,7 @@ class Version:
         opens_file = target.implicit_file and build.needs_arguments
         self.identity = BuildIdentity(
             name=build.name,
-            version=f"{signature.VERSION}.{_digest(self.content + call)}",
+            version=f"{signature.RULES_VERSION}.{_digest(self.content + call)}",
             command=(str(build.path), *arguments),
             options={} if build.runtime else options.for_replay(recipe.variables, build.oracles),
             input_file=target.input_name if opens_file else None,

@@ -96,7 +96,7 @@ class Triage:
             report = symbolize(raw, failure.stderr, self._symbols)
             if self._suppressions.cover(report):
                 continue
-            crash = TriagedCrash(report, sign(report, self._symbols.source), failure.stderr)
+            crash = TriagedCrash(report, sign(report, self._symbols), failure.stderr)
             # UBSan and then ASan may report one access. That is one crash, named by the last.
             if earlier := by_place.get(crash.key[1:]):
                 text = f"{earlier.report.text}\n{report.text}"

@@ -11,6 +11,7 @@ from sidecar.triage.parse import FRAME, frame_of
 from sidecar.triage.stacks import Symbols
 
 _RAW_SUMMARY = re.compile(r"(?m)^(SUMMARY: \w+: \S+) \(.+\+0x[0-9a-f]+\).*$")
+_NO_FUNCTION = re.compile(r"(?m)^(SUMMARY: .+) in ?$")  # as a runtime without symbols ends it
 _CXX_LIBRARY = re.compile(r"lib(stdc\+\+|c\+\+|c\+\+abi|unwind)\.so")
 OWN_MALLOC = (
     "The build has a malloc of its own, so its sanitizer sees no fault on the heap. Build it "
@@ -51,7 +52,7 @@ def render(report: Report, signature: Signature, stderr: str, symbols: Symbols) 
     """
     file, line = signature.file, signature.line
     text = _RAW_SUMMARY.sub(lambda raw: f"{raw[1]} {file}:{line}" if line else raw[0], report.text)
-    parts = [render_stacks(text, symbols)]
+    parts = [render_stacks(_NO_FUNCTION.sub(r"\1", text), symbols)]
     module = next((frame.module for frame in report.frames if frame.file == file), "")
     if excerpt := _with_excerpt(Frame(module, 0, file=file, line=line), symbols).excerpt_lines:
         shown = (f"{'>' if n == line else ' '} {n:5} | {words}" for n, words in excerpt)

@@ -16,13 +16,21 @@ _RUNTIME_MODULE = re.compile(
 _RUNTIME_FUNCTION = re.compile(
     rf"___?(interceptor|{_SANITIZERS}|sanitizer|interception|afl|cxa|cxx|gnu_cxx|libc|clang)"
     r"|(std|fuzzer)::|operator (new|delete)|_start$|__wrap_LLVMFuzzer|LLVMFuzzerRunDriver"
-    r"|ExecuteFilesOnyByOne|(printf|scanf)_common|.*InterceptorCommon$"
+    r"|ExecuteFilesOnyByOne|(printf|scanf)_common|.*InterceptorCommon$|MSan\w*AtExitWrapper"
+    r"|libfuzzer_sys::|__rustc::|_*rust_(panic|begin_unwind|start_panic|abort)$"
+)
+# For frames without a file. `core` alone could be a namespace of the target's.
+_RUST_LIBRARY = re.compile(
+    r"core::(panicking|option|result|slice|str|ptr|cell|ops|intrinsics)::|panic_(abort|unwind)::"
+    r"|alloc::(alloc|raw_vec|vec|string)::"
 )
 # Not all of /usr/include: a header-only library there may be the very thing under test.
 _RUNTIME_FILE = re.compile(
     r"/compiler-rt/|/libsanitizer/|/include/c\+\+/|/lib/(clang|gcc)/|/libcxx(abi)?/src/"
     r"|^/usr/include/([\w-]+/)?(bits|sys)/"
     r"|^/usr/include/(ctype|inttypes|math|stdio|stdlib|strings?|unistd|wchar)\.h$"
+    r"|(^|/)library/(core|alloc|std|panic_\w+)/src/.*\.rs$|^/rustc/|^/rust/deps/"
+    r"|/libfuzzer-sys[^/]*/(src|libfuzzer)/"
 )
 _SYSTEM_FOLDERS = ("/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/")
 
@@ -33,6 +41,7 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 _LAMBDA = re.compile(r"\{lambda|'lambda\d*'|\$_\d+")
+_RUST_HASH = re.compile(r"(.+)::h[0-9a-f]{16}( \(\.llvm\.\d+\))?")
 _CLOSERS = {"(": ")", "<": ">", "[": "]", "{": "}", "{lambda": "}"}
 _QUALIFIERS = frozenset({"const", "volatile", "restrict", "noexcept"})
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
@@ -71,6 +80,9 @@ def _scopes(function: str) -> tuple[str, ...]:
     """Returns the parts of the qualified name, outermost first."""
     scopes: list[str] = []
     joined = False
+    if rust := _RUST_HASH.fullmatch(function):  # its older mangling, which LLVM reads as C++
+        function = re.sub(r"_?\$LT\$", "<", rust[1]).replace("$GT$", ">")
+        function = re.sub(r"::_?\$u7b\$.*?\$u7d\$\$u7d\$", "", function)  # a closure
     tokens = _outside_brackets(function)
     for token in tokens:
         if token == ".":  # a clone's suffix, such as .isra.0
@@ -109,6 +121,8 @@ def is_own(frame: Frame, intercepted: Collection[str]) -> bool:
         return False
     if frame.file:
         return not _RUNTIME_FILE.search(frame.file)
+    if _RUST_LIBRARY.match(plain_name(frame.function or "")):
+        return False
     return frame.function not in intercepted and not frame.module.startswith(_SYSTEM_FOLDERS)
 
 
@@ -116,9 +130,13 @@ def _words(frame: Frame) -> list[str]:
     return [word.lower() for word in _WORD.findall(short_name(frame.function or ""))] or [""]
 
 
-def is_abort_helper(frame: Frame) -> bool:
-    words = _words(frame)
-    return any(map(_STOPS.fullmatch, words)) or bool(_STOPS_AT_END.fullmatch(words[-1]))
+def says_it_stops(frame: Frame) -> bool:
+    return any(map(_STOPS.fullmatch, _words(frame)))
+
+
+def sounds_like_abort_helper(frame: Frame) -> bool:
+    """Guesses by the name, for where a function's code leaves it open."""
+    return says_it_stops(frame) or bool(_STOPS_AT_END.fullmatch(_words(frame)[-1]))
 
 
 def is_allocation_wrapper(frame: Frame) -> bool:

@@ -1,31 +1,31 @@
 """What makes two crashes one bug: the family of their kind, and one place in the target's code.
 
-A change to any rule here changes ids, so it raises VERSION. The daemon then replays each bug's
-input, and files the new signature under the old id.
+A change to any rule here raises RULES_VERSION. The daemon then replays each bug's input, and files
+the new signature under the old id. A bug whose place stays the same keeps its keys and its id.
 """
 
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import xxhash
 
 from sidecar.model.crash import Frame, Report, Signature
-from sidecar.triage import kinds, names
+from sidecar.triage import helpers, kinds, names
+from sidecar.triage.stacks import Symbols
 
-VERSION = 1
-
-Source = Callable[[str | None, str], Sequence[str]]
+RULES_VERSION = 2
+_SALT = 1  # of every key, so a change would give every bug a new id
 
 
 def _digest(*parts: object) -> str:
-    return xxhash.xxh3_64_hexdigest(ascii((VERSION, *parts)).encode())
+    return xxhash.xxh3_64_hexdigest(ascii((_SALT, *parts)).encode())
 
 
-def sign(report: Report, source: Source) -> Signature:
-    """Signs a symbolized report. `source` gives a file's lines, by its name and module."""
+def sign(report: Report, symbols: Symbols) -> Signature:
+    """Signs a symbolized report."""
     family = kinds.family(report.kind)
     own = [frame for frame in report.frames if frame.own]
     if report.kind == kinds.STACK_OVERFLOW and (cycle := _recursion(own)):
@@ -37,8 +37,8 @@ def sign(report: Report, source: Source) -> Signature:
         where = [os.path.basename(frame.module) for frame in report.frames[:1]]
         return Signature(family, _digest(where), None, None, None, None, conclusive=False)
 
-    top, places, conclusive = _blame(report.kind, own)
-    texts = [_by_text(frame, source(frame.file, frame.module)) for frame in places]
+    top, places, conclusive = _blame(report.kind, own, symbols)
+    texts = [_by_text(frame, symbols.source(frame.file, frame.module)) for frame in places]
     by_text = _digest("text", *texts) if all(texts) else None
     by_position = _digest(*map(_by_position, places))
     # MSan calls freed memory uninitialised, too.
@@ -61,14 +61,19 @@ def _with_stated_place(report: Report, own: list[Frame]) -> list[Frame]:
     return [replace(top, line=report.stated_line), *own[1:]]
 
 
-def _blame(kind: str, own: list[Frame]) -> tuple[Frame, list[Frame], bool]:
+def _blame(kind: str, own: list[Frame], symbols: Symbols) -> tuple[Frame, list[Frame], bool]:
     """Returns the frame to show, the places that identify the bug, and whether the stack was
     deep enough to reach them."""
     family = kinds.family(kind)
+    if family == "abort":
+        calls = helpers.by_call(own)
+        count, frames = helpers.count_helpers(calls, symbols), [call[0] for call in calls]
+        if count == len(frames):
+            return own[0], own[:1], False
+        # A helper may hold several checks, so its line counts too.
+        return frames[count], frames[max(count - 1, 0) : count + 1], True
     if kind in kinds.AT_ALLOCATOR:
         is_helper = names.is_allocation_wrapper
-    elif family == "abort":
-        is_helper = names.is_abort_helper
     elif family in ("memory", "lifetime"):
         is_helper = names.is_accessor
     else:
@@ -76,8 +81,6 @@ def _blame(kind: str, own: list[Frame]) -> tuple[Frame, list[Frame], bool]:
     index = next((index for index, frame in enumerate(own) if not is_helper(frame)), None)
     if index is None:
         return own[0], own[:1], False
-    if family == "abort":  # a helper such as assert_valid may hold several checks
-        return own[index], own[max(index - 1, 0) : index + 1], True
     return own[0 if is_helper is names.is_accessor else index], [own[index]], True
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Protocol
 
 from sidecar.model.crash import Frame, Report, Stack
+from sidecar.model.function import Behaviour, Declaration
 from sidecar.oracles import oracle_named
 from sidecar.oracles.ubsan import ORACLE as UBSAN
 from sidecar.triage import kinds
@@ -25,6 +26,13 @@ class Symbols(Protocol):
 
     def trap(self, address: Frame) -> int | None:
         """Returns the number of the UBSan check whose trap stands at an address."""
+
+    def declaration(self, frame: Frame) -> Declaration | None:
+        """Returns that of a symbolized frame's function, if the debug information has it."""
+
+    def behaviour(self, frame: Frame, callee_stops: bool) -> Behaviour | None:
+        """Returns what the code of a symbolized frame's function does, if it can be read.
+        `callee_stops` says that the frame's call is known never to return."""
 
     def source(self, file: str | None, module: str) -> Sequence[str]:
         """Returns the lines of a file as `module` was built from it, or none."""

@@ -43,6 +43,12 @@ class FakeSymbols:
     def trap(self, address):
         return self._traps.get(address.offset)
 
+    def declaration(self, frame):
+        return None
+
+    def behaviour(self, frame, callee_stops):
+        return None
+
     def source(self, file, module):
         return self._lines
 

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.causes import PROGRAMS, check
 from support.checking import Bench
+from support.fakes import FakeSymbols
 
 from sidecar.check.symbols import BuildSymbols
 from sidecar.model.crash import SEVERITIES, Frame, Report, Stack
@@ -174,7 +175,7 @@ frames = st.builds(
 def test_any_stack_is_signed_and_its_folders_do_not_count(kind, stack, repeats, lines):
     def signed(stack):
         report = Report("asan", kind, "", (Stack("", tuple(stack) * repeats),), "")
-        return replace(sign(report, lambda *_: lines), file=None)
+        return replace(sign(report, FakeSymbols(lines=lines)), file=None)
 
     moved = [replace(frame, file=frame.file and f"/elsewhere/{frame.file}") for frame in stack]
     assert signed(stack) == signed(moved)

@@ -1,6 +1,7 @@
 """The rules of grouping that need no process."""
 
 import pytest
+from support.fakes import FakeSymbols
 
 from sidecar.model.crash import Frame, Report, Stack
 from sidecar.triage import names
@@ -16,7 +17,7 @@ def at(function, line=1, offset=0):
 
 
 def signed(kind, *frames):
-    return sign(Report("asan", kind, "", (Stack("", frames),), ""), lambda *_: ())
+    return sign(Report("asan", kind, "", (Stack("", frames),), ""), FakeSymbols())
 
 
 @pytest.mark.parametrize(
@@ -49,7 +50,7 @@ def test_a_name_loses_what_compilers_and_instances_differ_in(function, plain):
     ("test", "fitting", "others"),
     [
         (
-            names.is_abort_helper,
+            names.sounds_like_abort_helper,
             "die png_error _bfd_assert LogMessageFatal::~LogMessageFatal() CHECK throw_bad_size",
             "expect_token check_header error_frame diet main",
         ),

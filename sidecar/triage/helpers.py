@@ -1,0 +1,194 @@
+"""Tells abort helpers, which stop the program for their caller's reason, from functions that work.
+
+A function's declaration is the same in every build, so it leads. Its machine code tells whether it
+returns and whether it works, and its source adds what an optimiser may have removed.
+"""
+
+import itertools
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sidecar.model.crash import Frame
+from sidecar.model.function import Action, Behaviour, Declaration, Holds, Parameter
+from sidecar.triage import function_text, names
+from sidecar.triage.function_text import FunctionText
+from sidecar.triage.stacks import Symbols
+
+_ENTRIES = ("main", "LLVMFuzzerTestOneInput")
+_VALUES = (Holds.TRUTH, Holds.NUMBER, Holds.SIZE, Holds.ADDRESS)
+_DESTRUCTOR_DEPTH = 6  # glog's is four calls from its abort
+
+# These settle only what the types and the code leave open.
+_CONDITION = re.compile(
+    r"(?i)_*(is_?)?(ok(ay)?|cond\w*|expr\w*|pred\w*|test|holds|truth|success)_?"
+)
+_REASON = re.compile(r"(?i)fmt|format|why|what|reason|err|^func")
+_MESSAGE = re.compile(r"(?i)msg|message")
+
+
+def by_call(own: Sequence[Frame]) -> list[list[Frame]]:
+    """Groups frames of one function that follow each other. gcc splits off a function's unlikely
+    part, so that one call may have two frames."""
+
+    def function(frame: Frame) -> object:
+        return (_name(frame), frame.file, frame.function_line) if frame.function else frame
+
+    return [list(frames) for _, frames in itertools.groupby(own, function)]
+
+
+def count_helpers(calls: Sequence[Sequence[Frame]], symbols: Symbols) -> int:
+    """Returns how many calls at the top of an abort's stack are those of helpers."""
+    start = _count_logging([call[0] for call in calls[:_DESTRUCTOR_DEPTH]], symbols)
+    callee_returns: bool | None = None  # not known of the first one's
+    callee_has_message = False
+    for index, call in enumerate(calls[start:], start):
+        frame = call[0]
+        if _name(frame) in _ENTRIES:
+            return index
+        text = function_text.read(frame, symbols.source(frame.file, frame.module))
+        declared = symbols.declaration(frame) or (text.declaration if text else None)
+        noreturn = bool(declared and declared.noreturn)
+        parts = [symbols.behaviour(each, callee_returns is False) for each in call[:2]]
+        if code := _whole(parts, declared, text):
+            # Where a constant argument decides, the optimiser leaves only the way that stops.
+            is_guarded = text and text.is_guarded and code.stops <= 1
+            callee_returns = bool(code.returns or is_guarded or callee_returns) and not noreturn
+            if callee_returns:
+                is_helper = _only_reports(frame, declared, code)
+            else:
+                is_helper = _only_stops(frame, declared, code, callee_has_message)
+        else:
+            callee_returns = False if noreturn else None
+            has_message = bool(noreturn and _messages(declared))
+            is_helper = has_message or names.sounds_like_abort_helper(frame)
+        if not is_helper:
+            return index
+        callee_has_message = bool(_messages(declared))
+    return len(calls)
+
+
+def _whole(
+    parts: Sequence[Behaviour | None], declared: Declaration | None, text: FunctionText | None
+) -> Behaviour | None:
+    """Joins a function's parts, and corrects what the optimiser has moved in or out of them."""
+    inner, outer = parts[0], parts[-1]
+    if not inner or not outer:
+        return None
+    surviving = inner.surviving | outer.surviving
+    given = declared.parameters if declared else ()
+    has_no_data = all(each.holds in _VALUES or _REASON.search(each.name) for each in given)
+    if outer.is_inlined and declared and (has_no_data or _has_verdict(declared)):
+        surviving &= ~(Action.READS | Action.EXAMINES)  # the caller's test, fused with the branch
+    seen = text.actions(each.name for each in _messages(declared)) if text else Action.NOTHING
+    return replace(
+        outer,
+        returns=inner.returns or outer.returns,
+        actions=inner.actions | outer.actions | seen,
+        direct=inner.direct | outer.direct,
+        surviving=surviving | seen,
+        before_stop=inner.before_stop | outer.before_stop,
+    )
+
+
+def _has_verdict(declared: Declaration) -> bool:
+    """Tells whether a function is given the outcome of a test, which in C is often an int."""
+    return any(
+        holds is Holds.TRUTH or (holds is Holds.NUMBER and _CONDITION.fullmatch(name))
+        for name, holds in declared.parameters
+    )
+
+
+def _name(frame: Frame) -> str:
+    return names.short_name(frame.function or "")
+
+
+def _count_logging(frames: Sequence[Frame], symbols: Symbols) -> int:
+    """Counts the frames up to the destructor of a temporary that collects a message with <<, prints
+    it and stops. What it calls for that may do any work."""
+    count = 0
+    for index, frame in enumerate(frames):
+        if not _name(frame).startswith("~"):
+            continue
+        declared, code = symbols.declaration(frame), symbols.behaviour(frame, False)
+        if declared:
+            is_message = any(each.holds is Holds.STREAM for each in declared.parameters)
+        else:
+            is_message = bool(code and Action.PRINTS in code.surviving)
+        is_alone = all(each.file == frame.file for each in frames[count:index])
+        reports = not code or not code.returns or Action.PRINTS in code.before_stop
+        top = symbols.behaviour(frames[0], False) if is_message else None
+        asserts = top and Action.ASSERTS in top.direct and top.returns
+        if is_message and (
+            (declared and declared.noreturn) or (is_alone and reports and not asserts)
+        ):
+            count = index + 1
+    return count
+
+
+def _messages(declared: Declaration | None) -> list[Parameter]:
+    """Returns the parameters that may hold the caller's words. With a size, one is a buffer."""
+    given = declared.parameters if declared else ()
+    return [
+        each
+        for index, each in enumerate(given)
+        if each.holds is Holds.TEXT
+        and (
+            Holds.SIZE not in [n.holds for n in given[index + 1 :][:1]] or _REASON.search(each.name)
+        )
+    ]
+
+
+def _only_stops(
+    frame: Frame, declared: Declaration | None, code: Behaviour, callee_has_message: bool
+) -> bool:
+    """Judges a function that never returns, which may also be the program's main work."""
+    if declared and declared.variadic:
+        return True
+    holds = [each.holds for each in declared.parameters] if declared else []
+    messages = [each.name for each in _messages(declared)]
+    has_bytes = Holds.BYTES in holds or holds.count(Holds.TEXT) > len(messages)
+    chooses = code.stops > 1 and callee_has_message
+    if has_bytes or chooses or code.actions & (Action.TAKES_INPUT | Action.EXAMINES | Action.LOOPS):
+        # It works, or it dumps its state and cleans up.
+        has_more = has_bytes or Holds.OBJECT in holds
+        said = any(
+            _REASON.search(name) or (has_more and _MESSAGE.search(name)) for name in messages
+        )
+        return (said or names.says_it_stops(frame)) and Action.TAKES_INPUT not in code.direct
+    if messages or (declared and declared.noreturn and code.stops <= 1):
+        return True
+    return (code.stops <= 1 and Action.WRITES not in code.direct) or names.sounds_like_abort_helper(
+        frame
+    )
+
+
+def _only_reports(frame: Frame, declared: Declaration | None, code: Behaviour) -> bool:
+    """Judges a function that may return: its caller must give the verdict, and not the data."""
+    prints, asserts = Action.PRINTS in code.before_stop, Action.ASSERTS in code.direct
+    if Action.TAKES_INPUT in code.surviving:
+        return False
+    if declared and declared.variadic and prints:
+        return not asserts or not code.surviving & ~Action.PRINTS
+    work = code.surviving & ~(Action.PRINTS | Action.ASSERTS)
+    if not declared:
+        is_named = names.says_it_stops if asserts else names.sounds_like_abort_helper
+        return not work and is_named(frame)
+
+    holds = [each.holds for each in declared.parameters]
+    if _has_verdict(declared):
+        if not _messages(declared):
+            is_bare = len(holds) - holds.count(Holds.OBJECT) == 1
+            return not code.surviving and (is_bare or prints)
+        if prints and not asserts:
+            work &= ~Action.WRITES  # it counts its checks
+        return not work
+    if not prints or not _messages(declared) or declared.result in (Holds.NUMBER, Holds.SIZE):
+        return False
+    has_level = Holds.NUMBER in holds
+    if Holds.BYTES in holds or (Holds.OBJECT in holds and (asserts or not has_level)):
+        return False
+    # A logger prints at every level, reads its settings and counts its messages.
+    if has_level and Action.PRINTS in code.surviving and not asserts:
+        work &= ~(Action.READS | Action.WRITES)
+    return not work
