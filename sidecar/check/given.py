@@ -18,13 +18,14 @@ from sidecar.execute.executor import Engines
 from sidecar.launch.campaign import store_target
 from sidecar.model.build import Build, BuildRecord, Style
 from sidecar.model.campaign import Campaign
-from sidecar.model.job import Given, Job, Proof, Result
+from sidecar.model.job import Given, Job, Proof, Replay, Result
 from sidecar.model.settings import Settings
 from sidecar.model.target import Target
 from sidecar.model.work import MAX_BATCH_INPUTS, Input
 from sidecar.schedule.builds import never_finishes, reference_for
 from sidecar.store.database import Database
 from sidecar.store.progress import Progress
+from sidecar.triage.signature import RULES_VERSION
 
 _CHUNK_BYTES = 16 << 20
 _SOURCES_KEPT = 1000
@@ -55,11 +56,18 @@ class GivenInputs:
         self._most = 64 if any(build.style is Style.MAIN for build in builds) else MAX_BATCH_INPUTS
         self._waiting: deque[Job] = deque()
         self._suspects: deque[Job] = deque()
+        self._replays: deque[Job] = deque()
         self._is_first = True
 
+    def replay_first(self, build: str, replays: Iterable[Replay]) -> None:
+        """Has old bugs replayed before any input, which would open new ones in their place."""
+        self._replays.extend(Job(each, build, (), True) for each in replays)
+
     def next_job(self, running: Sequence[Job]) -> Job | None:
-        if len(running) >= self._jobs:
+        if len(running) >= self._jobs or any(isinstance(job.tag, Replay) for job in running):
             return None
+        if self._replays:
+            return self._replays.popleft()
         if not self._waiting:
             chunk, size = [], 0
             for each in self._unread:
@@ -118,6 +126,8 @@ def check_inputs(
                 stack.callback(checkers[build.name].close)
             if not number:
                 _enrol(database, writer, checkers, target)
+                for name, checker in checkers.items():
+                    source.replay_first(name, _of_other_rules(writer, checker))
             loop = CheckLoop(source, checkers, writer.write, campaign.scratch)
             stack.callback(loop.close)
             loop.start_jobs()
@@ -136,6 +146,12 @@ def check_inputs(
         record = progress.builds()[build.name]
         writer.tree.instances.write_stats(record, writer.tree.instances.figures(record, 0))
     return outcome
+
+
+def _of_other_rules(writer: ResultWriter, checker: Checker) -> list[Replay]:
+    """Returns the evidence of a build whose signature another release has made."""
+    due = writer.tree.catalog.replays_due(checker.identity)
+    return [each for each in due if not each.version.startswith(f"{RULES_VERSION}.")]
 
 
 def _enrol(

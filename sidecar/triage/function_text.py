@@ -1,16 +1,18 @@
-"""Reads a C or C++ function's source, as far as that can be done without its headers."""
+"""Reads from a C or C++ function's source what its binary may lack: its declaration, and the
+conditions and the work that an optimiser has removed."""
 
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 from sidecar.model.crash import Frame
 from sidecar.model.function import Action, Declaration, Holds, Parameter
 from sidecar.triage.names import short_name
+from sidecar.triage.source import Place, Source
 
-_MAX_LINES = 200
-_NO_CODE = re.compile(r"""(?m)/\*[\s\S]*?\*/|//.*|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)+'|^ *#.*""")
-_LOOP = re.compile(r"\b(for|while) *\((?! *(0|false) *\))")
+_MAX_LINES_ABOVE = 100
+_CONDITION = re.compile(r"\s*(else\s*|(else\s+)?(if|switch)\s*\(.*)", re.DOTALL)
+_LOOP = re.compile(r"\b(for|while)\s*\((?!\s*(0|false)\s*\))")
 _TYPES = {
     Holds.TEXT: r"(?<!signed )\bchar\b[^*]*\*[^*[]*$|\bstring(_view)?\b",
     Holds.BYTES: r"\b(char|u?int\d*(_t)?)\b.*[*[]",
@@ -25,55 +27,40 @@ _TYPES = {
 class FunctionText:
     declaration: Declaration
     body: str  # without comments and literals
-    is_guarded: bool  # the frame's line runs only on a condition
+    is_guarded: bool  # the frame's statement runs only on a condition
 
     def actions(self, texts: Iterable[str]) -> Action:
         """Returns whether it loops, and whether it looks into the parameters named `texts`."""
         found = Action.LOOPS if _LOOP.search(self.body) else Action.NOTHING
         for name in map(re.escape, filter(None, texts)):
-            if re.search(rf"(?<![\w.>]){name} *\[|[^\w\s] *\*{name}\b", self.body):
+            if re.search(rf"(?<![\w.>]){name}\s*\[|[^\w\s]\s*\*{name}\b", self.body):
                 found |= Action.EXAMINES
         return found
 
 
-def read(frame: Frame, lines: Sequence[str]) -> FunctionText | None:
-    """Returns the function of a frame, unless a macro makes it or it is very long."""
-    line = frame.line
-    if not line or not frame.function or (frame.file or "").endswith(".rs"):
+def read(frame: Frame, source: Source) -> FunctionText | None:
+    """Returns the function of a frame, unless its source is gone or a macro makes it."""
+    if not frame.line or not frame.function or (frame.file or "").endswith(".rs"):
         return None
-    first = frame.function_line or max(line - _MAX_LINES, 1)
-    text = "\n".join(lines[first - 1 : line + _MAX_LINES])
-    text = _NO_CODE.sub(lambda found: "\n" * found[0].count("\n"), text)
-    name = re.escape(short_name(frame.function))
-    heads = re.finditer(rf"(?m)^(.*?)(?<!\w){name}\s*\(([^(){{}};]*)\)[\w\s]*\{{", text)
-    above = [each for each in heads if first + text.count("\n", 0, each.start()) <= line]
-    if not above:
+    header = re.compile(rf"(.*?)(?<!\w){re.escape(short_name(frame.function))}\s*\(([^()]*)", re.S)
+    if not frame.function_line:  # as with -gline-tables-only
+        lines = source(frame.file, frame.module)[: frame.line]
+        above = range(len(lines), max(len(lines) - _MAX_LINES_ABOVE, 0), -1)
+        first = next((n for n in above if header.match(lines[n - 1].partition("//")[0])), None)
+        frame = replace(frame, function_line=first)
+    place = Place.of(frame, source)
+    if not place or not (head := header.match(place.statements[0].text)):
         return None
-    head = above[-1]
 
-    # For each open block, the start of the statement that is being read in it.
-    statements, brackets, is_guarded = [""], 0, False
-    number = first + text.count("\n", 0, head.end())
-    for token in re.compile(r"\w+|[^ \t]").finditer(text, head.end()):
-        word = token[0]
-        number += word == "\n"
-        brackets += (word == "(") - (word == ")")
-        if word == "{":
-            statements.append("")
-        elif word == "}":
-            statements.pop()
-            if not statements:
-                body = text[head.end() : token.start()]
-                found = FunctionText(_declared(head[1], head[2]), body, is_guarded)
-                return found if number >= line else None
-            statements[-1] = ""
-        elif word == ";" and not brackets:
-            statements[-1] = ""
-        elif word != "\n":
-            statements[-1] = statements[-1] or word
-            if number == line and statements[-1] and word != "(":
-                is_guarded = any(each in ("if", "else", "switch") for each in statements)
-    return None
+    statements, blocks = place.statements, place.statements[place.index].blocks
+    is_guarded = place.text.split()[0] in ("if", "else")
+    for index in range(1, place.index):
+        this, following = statements[index : index + 2]
+        opened = following.blocks[len(this.blocks) :]
+        governs = opened[0] in blocks if opened else index + 1 == place.index
+        is_guarded |= governs and bool(_CONDITION.fullmatch(this.text))
+    body = ";".join(each.text for each in statements)
+    return FunctionText(_declared(head[1], head[2]), body[len(statements[0].text) :], is_guarded)
 
 
 def _declared(before: str, listed: str) -> Declaration:

@@ -46,7 +46,7 @@ def count_helpers(calls: Sequence[Sequence[Frame]], symbols: Symbols) -> int:
         frame = call[0]
         if _name(frame) in _ENTRIES:
             return index
-        text = function_text.read(frame, symbols.source(frame.file, frame.module))
+        text = function_text.read(frame, symbols.source)
         declared = symbols.declaration(frame) or (text.declaration if text else None)
         noreturn = bool(declared and declared.noreturn)
         parts = [symbols.behaviour(each, callee_returns is False) for each in call[:2]]

@@ -14,6 +14,7 @@ import xxhash
 
 from sidecar.model.crash import Frame, Report, Signature
 from sidecar.triage import helpers, kinds, names
+from sidecar.triage.source import Place
 from sidecar.triage.stacks import Symbols
 
 RULES_VERSION = 2
@@ -43,7 +44,24 @@ def sign(report: Report, symbols: Symbols) -> Signature:
     by_position = _digest(*map(_by_position, places))
     # MSan calls freed memory uninitialised, too.
     other_family = "lifetime" if report.kind == kinds.UNINITIALISED else None
-    return Signature(family, by_position, by_text, *_shown(top), conclusive, other_family)
+    return Signature(
+        family,
+        by_position,
+        by_text,
+        *_shown(top),
+        conclusive,
+        other_family,
+        origin=_origin(report),
+        depth=own.index(places[-1]),
+    )
+
+
+def _origin(report: Report) -> str | None:
+    """Returns the function that made an uninitialised value. Freed memory may be anyone's."""
+    made = (s for s in report.stacks[1:] if "created by" in s.title and "dealloc" not in s.title)
+    frames = (frame for stack in made for frame in stack.frames if frame.own and frame.function)
+    frame = next((each for each in frames if not names.is_allocation_wrapper(each)), None)
+    return _digest("origin", *_function_of(frame)) if frame else None
 
 
 def _shown(frame: Frame) -> tuple[str | None, str | None, int | None]:
@@ -76,6 +94,8 @@ def _blame(kind: str, own: list[Frame], symbols: Symbols) -> tuple[Frame, list[F
         is_helper = names.is_allocation_wrapper
     elif family in ("memory", "lifetime"):
         is_helper = names.is_accessor
+        if own[1:] and (place := Place.of(own[0], symbols.source)) and place.assembles_number:
+            return own[0], *_blame(kind, own[1:], symbols)[1:]
     else:
         return own[0], own[:1], True
     index = next((index for index, frame in enumerate(own) if not is_helper(frame)), None)
