@@ -109,7 +109,7 @@ class Triage:
             report = symbolize(raw, failure.stderr, self._symbols)
             if self._suppressions.cover(report):
                 continue
-            signature = sign(report, self._symbols.source)
+            signature = sign(report, self._symbols)
             crash = TriagedCrash(
                 report, signature, failure.stderr, None, _callers(report, signature)
             )
