@@ -42,14 +42,13 @@ _VARIABLES = {
     "UBSAN_OPTIONS": "symbolize=0:print_stacktrace=1:report_error_type=1",
 }
 # A mode is a build and its variables. MSan's later ones are for reports that depend on the heap.
-_MODES = {
+MODES = {
     "asan": ("asan", {}),
     "msan": ("origins", {}),
     "msan-unset": ("origins", {"AFTER_INPUT": "unset"}),
     "msan-zeros": ("origins", {"AFTER_INPUT": "zeros"}),
     "msan-on": ("origins", {"AFTER_INPUT": "unset", "MSAN_OPTIONS": f"{_OPTIONS}:halt_on_error=0"}),
 }
-MODES_OF = {"asan": ("asan",), "msan": ("msan", "msan-unset", "msan-zeros", "msan-on")}
 
 
 @dataclass(frozen=True)
@@ -140,7 +139,7 @@ class FixedProgram(contextlib.AbstractContextManager["FixedProgram"]):
 
     def run(self, mode: str, file: Path, fixes: Collection[str]) -> Run:
         """Runs a file with these fixes on."""
-        kind, more = _MODES[mode]
+        kind, more = MODES[mode]
         variables = _VARIABLES | more | {"FIXES": f",{','.join(fixes)},"}
         try:
             done = subprocess.run(

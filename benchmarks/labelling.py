@@ -13,11 +13,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from benchmarks.fixing import MODES_OF, FixedProgram, Run, Seen
+from benchmarks.fixing import MODES, FixedProgram, Run, Seen
 from sidecar.triage import kinds
 
-_FRAME = re.compile(r"(?m)^ +#(\d+) 0x\w+ in \S+ (/\S+?)(?::(\d+))?(?::\d+)?$")
-_PLACELESS = ("SEGV", kinds.STACK_OVERFLOW)  # they end the run, and builds differ on their line
+_FRAME = re.compile(r"(?m)^ +#\d+ 0x\w+ in \S+ (/\S+?)(?::(\d+))?(?::\d+)?$")
+_PLACELESS = {"SEGV", kinds.STACK_OVERFLOW}  # they end the run, and builds differ on their line
 _ALIKE = 2  # how many inputs are labelled of those with the same report and the same acting fixes
 
 
@@ -28,24 +28,53 @@ class Label:
     doubts: list[str] = field(default_factory=list)
 
 
-def _filed_reports(bug: dict[str, Any]) -> Iterator[tuple[str, Seen, Path]]:
-    """Yields each report in a bug's folder, with its build's sanitizer and its input."""
-    for file in sorted(Path(bug["input"]).parent.rglob("*.input")):
-        text = file.with_suffix(".txt").read_text(errors="replace")
-        stack = re.split(r"(?m)^(?= +#0 )", text)[1:2]
-        places = [(path, int(line or 0)) for _, path, line in _FRAME.findall("".join(stack))]
+@dataclass(frozen=True)
+class _Filed:
+    """A report in a bug's folder."""
+
+    bug: str
+    sanitizer: str  # of its build
+    seen: Seen
+    input: bytes
+
+
+def _filed_reports(bug: dict[str, Any]) -> Iterator[_Filed]:
+    for file in map(Path, bug["reports"]):
+        text = file.read_text(errors="replace")
+        stack = "".join(re.split(r"(?m)^(?= +#0 )", text)[1:2])
+        places = [(path, int(line or 0)) for path, line in _FRAME.findall(stack)]
         seen = Seen.of(file.stem.rpartition(".")[2], places if bug["line"] else ())
-        yield "msan" if "MemorySanitizer" in text else "asan", seen, file
+        sanitizer = "msan" if "MemorySanitizer" in text else "asan"
+        yield _Filed(bug["id"], sanitizer, seen, file.with_suffix(".input").read_bytes())
 
 
-def _counterpart(filed: Seen, run: Run) -> Seen | None:
-    """Returns the report of a run that is the filed one."""
-    if filed.kind in _PLACELESS and (same := [r for r in run.reports if r.kind == filed.kind]):
-        return same[0]
-    return max(filter(filed.shared_lines, run.reports), key=filed.shared_lines, default=None)
+def _nearest(report: Seen, filed: Sequence[_Filed]) -> list[_Filed]:
+    """Returns the filed reports that share the most lines with this one, if they share any."""
+    most = max((report.shared_lines(each.seen) for each in filed), default=0)
+    return [each for each in filed if 0 < report.shared_lines(each.seen) == most]
 
 
-def _causes(program: FixedProgram, mode: str, file: Path, report: Seen, run: Run) -> list[str]:
+def _repeat(
+    program: FixedProgram, file: Path, wanted: Sequence[_Filed], filed: Sequence[_Filed]
+) -> tuple[str, Seen, Run] | None:
+    """Returns the first mode in which a file shows a wanted report, with that report and the run.
+
+    A signal's line differs between builds, so its kind is enough for the filed report's own input.
+    """
+    for mode in MODES:
+        here = [each for each in wanted if mode.startswith(each.sanitizer)]
+        if not here:
+            continue
+        run = program.run(mode, file, ())
+        loose = {e.seen.kind for e in here if e.input == file.read_bytes() or not e.seen.lines}
+        alike = [report for report in run.reports if set(_nearest(report, filed)) & set(here)]
+        alike += [report for report in run.reports if report.kind in loose & _PLACELESS]
+        if alike:
+            return mode, alike[0], run
+    return None
+
+
+def _causes(program: FixedProgram, file: Path, mode: str, report: Seen, run: Run) -> list[str]:
     """Returns the causes of a report in `run`, which had no fix on."""
 
     def stays(again: Run) -> bool:
@@ -63,28 +92,25 @@ def _causes(program: FixedProgram, mode: str, file: Path, report: Seen, run: Run
     return list(filter(is_needed, run.acting))
 
 
-def _label(program: FixedProgram, bug: dict[str, Any]) -> Label:
+def _label(program: FixedProgram, bug: dict[str, Any], filed: Sequence[_Filed]) -> Label:
     """Labels a bug by the inputs in its folder."""
-    label, filed = Label(bug), list(_filed_reports(bug))
-    folder = Path(bug["input"]).parent
-    files = (file for name in ("input", "smallest", "*.input") for file in folder.rglob(name))
-    for file in {file.read_bytes(): file for file in files}.values():
-        found: list[str] = []
-        shown = False
-        own = [each for each in filed if each[2].read_bytes() == file.read_bytes()]
-        for sanitizer, seen, _ in own or filed:
-            for mode in MODES_OF[sanitizer]:
-                run = program.run(mode, file, ())
-                if report := _counterpart(seen, run):
-                    found += _causes(program, mode, file, report, run)
-                    shown = True
-                    break
+    label, folder = Label(bug), Path(bug["input"]).parent
+    reports = [each for each in filed if each.bug == bug["id"]]
+    files: dict[bytes, Path] = {}
+    for name in ("input", "smallest", "*.input"):
+        for file in sorted(folder.rglob(name)):
+            files.setdefault(file.read_bytes(), file)
+    for content, file in files.items():
+        # A filed report's input is labelled for each such report, and another for any of the bug's.
+        choices = [[each] for each in reports if each.input == content] or [reports]
+        shown = [each for wanted in choices if (each := _repeat(program, file, wanted, filed))]
+        found = [cause for each in shown for cause in _causes(program, file, *each)]
         label.causes.update(list(dict.fromkeys(found)))
         if not found:
             label.doubts.append(f"{file.name}: {'no fix helps' if shown else 'does not repeat'}")
-        for sanitizer in ("asan", "msan"):
-            if left := program.run(sanitizer, file, program.causes).reports:
-                label.doubts.append(f"{file.name}: with all fixes on, {left[0]}")
+        for mode in ("asan", "msan"):
+            for left in program.run(mode, file, program.causes).reports[:1]:
+                label.doubts.append(f"{file.name}: {left.kind} {left.lines[:1]} with all fixes on")
     return label
 
 
@@ -92,22 +118,21 @@ def label_bugs(
     program: FixedProgram, bugs: Sequence[dict[str, Any]], out: Path
 ) -> dict[str, Label]:
     """Labels each bug by its own inputs, and by those of the fuzzer's that show it too."""
-    labels = {bug["id"]: _label(program, bug) for bug in bugs}
-    filed = [(seen, labels[bug["id"]]) for bug in bugs for _, seen, _ in _filed_reports(bug)]
+    filed = [each for bug in bugs for each in _filed_reports(bug)]
+    labels = {bug["id"]: _label(program, bug, filed) for bug in bugs}
     tried: Counter[object] = Counter()
     for file in sorted((*out.glob("*/crashes/id:*"), *out.glob("*/queue/id:*"))):
         if file.parts[-3].startswith("sidecar"):  # copies of the bugs' own
             continue
-        for sanitizer in ("asan", "msan"):
-            run = program.run(sanitizer, file, ())
+        for mode in ("asan", "msan"):
+            run = program.run(mode, file, ())
             for report in run.reports:
-                most = max((report.shared_lines(seen) for seen, _ in filed), default=0)
-                nearest = {id(b): b for seen, b in filed if report.shared_lines(seen) == most}
+                nearest = {each.bug for each in _nearest(report, filed)}
                 tried[key := (report, frozenset(run.acting))] += 1
-                if not most or len(nearest) > 1 or tried[key] > _ALIKE:
+                if len(nearest) != 1 or tried[key] > _ALIKE:
                     continue
-                (label,) = nearest.values()
-                label.causes.update(found := _causes(program, sanitizer, file, report, run))
+                label = labels[nearest.pop()]
+                label.causes.update(found := _causes(program, file, mode, report, run))
                 if not found:
                     label.doubts.append(f"{file.relative_to(out)}: no fix helps")
     return labels
