@@ -67,7 +67,11 @@ def _repeat(
             continue
         run = program.run(mode, file, ())
         loose = {e.seen.kind for e in here if e.input == file.read_bytes() or not e.seen.lines}
-        alike = [report for report in run.reports if set(_nearest(report, filed)) & set(here)]
+        alike = [
+            report
+            for report in run.reports
+            if _nearest(report, here) and here[0].bug in {e.bug for e in _nearest(report, filed)}
+        ]
         alike += [report for report in run.reports if report.kind in loose & _PLACELESS]
         if alike:
             return mode, alike[0], run
