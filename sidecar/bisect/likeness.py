@@ -40,13 +40,21 @@ class Site:
         return os.path.basename(self.path)
 
     @classmethod
-    def of(cls, kind: str, severity: str, frames: Sequence[Frame], function: str | None) -> "Site":
-        """`function` is the one that triage has blamed."""
+    def of(
+        cls,
+        kind: str,
+        severity: str,
+        frames: Sequence[Frame],
+        function: str | None,
+        called_from: str | None = None,
+    ) -> "Site":
+        """`function` and `called_from` are as triage has them."""
         own = [frame for frame in frames if frame.own] or [Frame("", 0)]
         names, name = [short_name(each.function or "") for each in own], short_name(function or "")
         index = names.index(name) if name in names else 0
         frame, above = own[index], own[index + 1 :]
-        in_accessor = above and is_accessor(frame) and kinds.family(kind) in ("memory", "lifetime")
+        is_access = kinds.family(kind) in ("memory", "lifetime")
+        in_accessor = above and is_access and (called_from or is_accessor(frame))
         return cls(
             *(kind, severity, name, frame.file or ""),
             offset=frame.line - frame.function_line if frame.line and frame.function_line else None,

@@ -55,7 +55,9 @@ class Trials:
     def __post_init__(self) -> None:
         evidence = self.plan.evidence
         frames = evidence.stacks[0].frames if evidence.stacks else ()
-        self._site = Site.of(evidence.kind, evidence.severity, frames, self.bug.function)
+        self._site = Site.of(
+            evidence.kind, evidence.severity, frames, self.bug.function, self.bug.called_from
+        )
         self.done: dict[str, Trial] = {}
         self.is_flaky = evidence.flaky
         self.first_failure = ""  # the log of the first build that failed
@@ -185,7 +187,13 @@ class Trials:
 
 
 def _site_of(fault: Fault) -> Site:
-    return Site.of(fault.report.kind, fault.severity, fault.report.frames, fault.signature.function)
+    return Site.of(
+        fault.report.kind,
+        fault.severity,
+        fault.report.frames,
+        fault.signature.function,
+        fault.called_from,
+    )
 
 
 def _lines_of(file: str) -> list[str]:

@@ -15,7 +15,7 @@ from sidecar.model.text import counted
 from sidecar.oracles import ORACLES
 from sidecar.oracles.ubsan import ORACLE as UBSAN
 from sidecar.report.data import hex_rows
-from sidecar.report.describe import DOUBTFUL_TITLE, facts
+from sidecar.report.describe import DOUBTFUL_TITLE, facts, symptom_line
 from sidecar.report.export_script import FLAKY_TRIES, render_script
 from sidecar.report.markdown import fence, span
 from sidecar.report.portable import Call
@@ -55,6 +55,7 @@ class Export:
     is_confirmed: bool  # the reports are from runs that were made for this export
     earlier: Sequence[bytes] = ()  # what ran before a flaky bug's input
     is_our_build: bool = False  # `sidecar build` made it, with flags of its own
+    symptoms: Sequence[tuple[Bug, bytes]] = ()  # each with its smallest input
 
     @property
     def title(self) -> str:
@@ -119,6 +120,8 @@ def _contents(export: Export) -> Iterator[tuple[str, str]]:
     if export.earlier:
         inputs = counted(len(export.earlier), "input")
         yield "before/", f"{inputs} that ran first in the same process; the fault may need that"
+    if export.symptoms:
+        yield "symptoms/", "an input for each symptom, named by its id"
     if export.call.files:
         yield "files/", "what the arguments, variables and options name"
     for name in export.call.missing:
@@ -177,6 +180,9 @@ def _document(export: Export) -> Iterator[str]:
             source = "a run of this input" if export.is_confirmed else "when it was found"
             yield f"The report, from {source}:"
             yield fence(scrubber.report(sample.report, with_output=with_output))
+    if export.symptoms:
+        yield from ("## Symptoms", "These seem to have the same cause, so its fix should end them.")
+        yield "\n".join(f"- {span(scrubber.paths(symptom_line(s)))}" for s, _ in export.symptoms)
     yield f"Found by fuzzing. The finder knows it as bug {bug.id}."
 
 
@@ -203,5 +209,6 @@ def export_files(export: Export) -> dict[str, bytes]:
     files[SCRIPT] = os.fsencode(script)
     if export.is_harness:
         files[MAIN] = resources.files("sidecar.report").joinpath("export_main.c").read_bytes()
+    files |= {f"symptoms/{bug.id}": data for bug, data in export.symptoms}
     files |= {f"before/{number:06}": data for number, data in enumerate(export.earlier)}
     return files | {str(Path("files", name)): data for name, data in export.call.files.items()}

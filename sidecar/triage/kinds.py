@@ -10,6 +10,7 @@ ASSERTION = "assertion-failure"
 EXCEPTION = "uncaught-exception"
 BAD_INDEX = "out-of-bounds-index"
 HEAP_OVERFLOW = "heap-buffer-overflow"
+SIGNED_OVERFLOW = "signed-integer-overflow"
 MISALIGNED = "misaligned-pointer-use"
 EXIT = "exit"  # one that the fuzzer takes for a crash
 

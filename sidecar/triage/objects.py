@@ -68,7 +68,13 @@ def shared_objects(crash: TriagedCrash, input_size: int, source: Source) -> Iter
         home = own_frames(report.stacks[-1].frames)[:1]
         yield _link(f"Both use `{variable[1]}` after its lifetime has ended.", variable[1], home)
     elif place and family in ("memory", "lifetime"):
-        yield from _unchecked_address(place, frames[0], source)
+        if call := lookup_behind(place, frames[0], source):
+            why = f"Both use an offset as {call.partition('(')[0]} returns it, unchecked."
+            yield _link(why, os.path.basename(frames[0].file or ""), call)
+        # A bad index is bad for any array. A loop's counter is so only for one that is too short.
+        loops = ";".join(each.text for each in place.statements if each.keyword == "for")
+        index = set() if place.indexes & advanced(loops) else place.indexes
+        yield from _unchecked(index or variables(place.operand, holders=False), place, frames[0])
         allocation = Place.of(made[0], source) if made and not freed else None
         if allocation and (region := _REGION.search(report.text)):
             is_input = int(region[3]) == input_size and len(made) == 1
@@ -77,6 +83,8 @@ def shared_objects(crash: TriagedCrash, input_size: int, source: Source) -> Iter
                 yield _link(f"The object from {_at(made)} is too short for both.", made)
     elif report.stated_file and (macro := _faulty_macro(report, source)):
         yield _link(f"Both are the arithmetic inside the macro {macro}.", macro, report.kind)
+    elif place and place.column is not None and report.kind == kinds.SIGNED_OVERFLOW:
+        yield from _unchecked(variables(place.expression, holders=False), place, frames[0])
 
 
 def _may_have_strayed(frames: list[Frame], lifetime: list[Frame], source: Source) -> bool:
@@ -105,15 +113,12 @@ def _faulty_macro(report: Report, source: Source) -> str | None:
     return call[1] if call and is_plain and is_arithmetic else None
 
 
-def _unchecked_address(place: Place, frame: Frame, source: Source) -> Iterator[Link]:
-    file = os.path.basename(frame.file or "")
-    if call := lookup_behind(place, frame, source):
-        why = f"Both use an offset as {call.partition('(')[0]} returns it, unchecked."
-        yield _link(why, file, call)
-    if address := variables(place.operand, holders=False):
-        through = ", ".join(f"`{each}`" for each in sorted(_bare(address)))
-        why = f"Both take their address from {through}, and no check stands between them."
-        yield _link(why, file, frame.function, address, _stretch(place, address))
+def _unchecked(operands: set[str], place: Place, frame: Frame) -> Iterator[Link]:
+    if operands:
+        named = ", ".join(f"`{each}`" for each in sorted(_bare(operands)))
+        why = f"Both depend on {named} alone, and no check stands between them."
+        function = os.path.basename(frame.file or ""), frame.function
+        yield _link(why, function, operands, _stretch(place, operands))
 
 
 def _stretch(place: Place, address: set[str]) -> tuple[str, ...]:

@@ -156,7 +156,9 @@ def test_a_bug_stays_open_until_every_caller_is_mended(shell, callers, fault):
     (bug,) = shell.json("check", "-o", "out", "-w", callers(fault, fault), inputs, status=1)
     assert {each["callers"][1] for each in bug["reproducers"]} == {"title", "footer"}
 
+    shell.sidecar("export", "out", bug["id"], "-o", "handed")
     half = callers(_SOUND, fault)
+    shell.run("sh", "handed/reproduce.sh", half, status=1)
     said = shell.sidecar("repro", "out", bug["id"], "-w", half, status=1).stdout
     assert "this one still shows it" in said
     shell.sidecar("attach", "out", "--once")

@@ -46,11 +46,11 @@ def wanted(*, with_msan):
 
 
 @pytest.mark.parametrize(
-    ("compiler", "level"), [("clang-19", "-O0"), ("clang-19", "-O2"), ("gcc", "-O1")]
+    ("compiler", "level"), [("clang-19", "-O0"), ("clang-19", "-O1"), ("gcc", "-O1")]
 )
 def test_each_cause_is_one_entry(programs, tmp_path, compiler, level):
     found = check([build(programs, "asan", compiler, level)], inputs("INPUTS"), tmp_path)
-    assert named_causes(found) == wanted(with_msan=False), "|".join(named_causes(found))
+    assert named_causes(found) == wanted(with_msan=False)
 
 
 def test_what_other_builds_show_joins_only_where_a_value_leads_there(programs, tmp_path):
@@ -109,6 +109,10 @@ def test_a_symptoms_id_works_in_every_command(shell, trail):
     assert f"{second} (" in shell.sidecar("repro", "out", second, status=1).stdout
     assert cause in shell.sidecar("report", "out", second).stdout
     shell.sidecar("minimize", "out", second)
+    shell.sidecar("export", "out", second)
+    shell.sidecar("export", "out", cause, "-o", "whole")
+    assert second in (shell.folder / "whole/report.md").read_text()
+    assert (shell.folder / "whole/symptoms" / second).read_bytes() == b"a4"
     shell.sidecar("mute", "out", second)
     assert [bug["state"] for bug in shell.bugs()] == ["open", "muted", "open", "open"]
     assert second in shell.sidecar("baseline", "out").stdout

@@ -118,8 +118,8 @@ static void no_room(int which, int length) {
   free(t.bytes);
 }
 
-static int get_slot(int *slots, int at) { return slots[at]; }         // get
-static void set_slot(int *slots, int at) { slots[at] = sink; }  // set
+static int get_slot(volatile int *slots, int at) { return slots[at]; }         // get
+static void set_slot(volatile int *slots, int at) { slots[at] = sink; }  // set
 
 // Two functions lack a check of their own on one buffer.
 // INPUTS "k04" "k14"
@@ -128,6 +128,15 @@ static void one_buffer(int which, int at) {
   if (which) set_slot(slots, at);
   if (!which) sink = get_slot(slots, at);
   free(slots);
+}
+
+// The index is too large for one array, or already for the other.
+// INPUTS "u9" "u5"
+static void two_arrays(int at) {
+  volatile char *volatile wide = calloc(8, 1), *volatile narrow = calloc(4, 1);
+  wide[at] = 1;    // one index
+  narrow[at] = 1;  // one index
+  free((void *)wide), free((void *)narrow);
 }
 
 // INPUTS "l" "l1" "l12"
@@ -255,6 +264,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     case 'o': macros(a, b); break;
     case 'p': looked_up(data + 1); break;
     case 'q': read_offsets(data + 1); break;
+    case 'u': two_arrays(a); break;
 #ifdef WITH_MSAN
     case 'r': unset_session(a); break;
     case 's': fetched(a); break;

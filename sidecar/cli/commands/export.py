@@ -29,12 +29,14 @@ from sidecar.model.text import counted
 from sidecar.plugins import engine_for
 from sidecar.report.export import MAIN, REPORT, SCRIPT, Export, Sample, export_files
 from sidecar.report.export_script import FLAKY_TRIES
+from sidecar.report.markdown import span
 from sidecar.report.portable import named_paths, portable_call, secret_arguments
 from sidecar.report.scrub import Scrubber
 from sidecar.store.catalog import Catalog
 from sidecar.store.facts import LIMITS
 
 _TRIAL_SECONDS = 60
+_MAX_CALLERS = 16
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,13 @@ class _Run:
 def export(out: Path, bug_id: str, folder: Path | None, given: Path | None, **flags: Any) -> None:
     """Write a bug's small input, a report and a script for its maintainer, with no local path."""
     with findings_in(out) as found:
-        bug = found.bug(bug_id)
+        cause = found.bug(bug_id)
+        bug = cause.standing  # a symptom, if only that is left
+        symptoms = [
+            (each, found.catalog_of(each).inputs(each)[1])
+            for each in cause.symptoms
+            if each is not bug and each.state != "fixed"
+        ]
         home = found.catalog_of(bug).campaign.out
         # The bug's own file may be a header from outside the repository.
         frames = (frame for stack in bug.lead.stacks for frame in stack.frames if frame.own)
@@ -71,6 +79,8 @@ def export(out: Path, bug_id: str, folder: Path | None, given: Path | None, **fl
         settings = replay_settings(database.fact(LIMITS), bug, flags)
         run = _confirm(catalog, bug, given, settings, _scrubber(bug, home, root))
         made = _export(catalog, bug, run, root)
+        others = _other_callers(catalog, made, run, settings)
+        made = replace(made, samples=[*made.samples, *others], symptoms=symptoms)
     _write(folder, export_files(made))
 
     for warning in _warnings(made, folder, run):
@@ -182,6 +192,29 @@ def _export(catalog: Catalog, bug: Bug, run: _Run | None, root: Path) -> Export:
     )
 
 
+def _other_callers(
+    catalog: Catalog, made: Export, run: _Run | None, settings: Settings
+) -> list[Sample]:
+    """Returns an input for each further way to the bug, so that a fix of one does not pass."""
+    bug, evidence = made.bug, made.evidence
+    kept, suffix = catalog.reproducer_inputs(bug, evidence), Path(made.samples[0].name).suffix
+    known = {run.fault.callers} if run else set()
+    ways = {e.callers: e for e in evidence.reproducers if not e.fixed and e.callers not in known}
+    given = {sample.data for sample in made.samples}
+    chosen = [each for each in ways.values() if kept[each.number] not in given][:_MAX_CALLERS]
+    if run and chosen:
+        with replaying(catalog.database, bug, run.build, evidence, settings, engine_for) as again:
+            chosen = [each for each in chosen if _fault(again, kept[each.number])]
+    return [
+        Sample(
+            f"caller-{number}{suffix}",
+            kept[each.number],
+            f"shows it by way of {span(' ← '.join(each.functions))}",
+        )
+        for number, each in enumerate(chosen, 2)
+    ]
+
+
 def _write(folder: Path, files: dict[str, bytes]) -> None:
     """Writes every file or none, and replaces nothing."""
     is_new, written = not folder.exists(), []
@@ -213,6 +246,7 @@ def _warnings(made: Export, folder: Path, run: _Run | None) -> list[str]:
     if withheld := (made.evidence.target or Target()).withheld:
         warnings.append(f"If the program needs {', '.join(withheld)}, tell the maintainer.")
     inputs = [*(sample.data for sample in made.samples), *made.earlier]
+    inputs += (data for _, data in made.symptoms)
     if any(made.scrubber.masked(data) != data for data in inputs):
         warnings.append("An input itself holds a local path or a secret, and may need it.")
     if not run:
