@@ -11,7 +11,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from elftools.common.exceptions import DWARFError, ELFError
 from elftools.elf.elffile import ELFFile
 
 from sidecar.bindings.symbolizer import find_symbolizer
@@ -46,9 +45,8 @@ def declaration(module: str, address: int, name: str, line: int | None) -> Decla
             )
         holder = dwarf.get_CU_at(unit_offset).get_DIE_from_refaddr(offset)
         named = (each for each in _functions(holder) if _bare(_name(each)) == _bare(name))
-        fitting = max(named, key=lambda each: _value(each, "decl_line") == line, default=holder)
-        return _declared(fitting)
-    except (OSError, ValueError, LookupError, subprocess.SubprocessError, DWARFError, ELFError):
+        return _declared(max(named, key=lambda each: _value(each, "decl_line") == line))
+    except Exception:  # pyelftools raises all sorts for forms that it does not know
         return None
 
 

@@ -1,7 +1,8 @@
 """Decodes a function of x86-64, and follows its jumps and its pointers."""
 
+import itertools
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -22,6 +23,8 @@ _PART_OF = {
 _ARGUMENTS = ("rdi", "rsi", "rdx", "rcx", "r8", "r9")
 _CLOBBERED = (*_ARGUMENTS, "rax", "r10", "r11")
 _ONLY_READ = ("cmp", "test", "push", "bt", "ucomis", "comis", "call", "j", "div", "idiv", "mul")
+_FIXED_TABLE = re.compile(r"\*8 \+ (0x[0-9a-f]{6,})\]")
+_TYPE_PREFIX = b"\xeb\x06v2"  # before clang 17, UBSan starts a function with a jump over its type
 _FAR = re.compile(r"0x[0-9a-f]{6}")  # no field's offset, but a global's or the shadow's address
 
 
@@ -69,10 +72,13 @@ class Access(NamedTuple):
 def decode(code: bytes, start: int) -> Iterator[Instruction]:
     decoder = capstone.Cs(capstone.CS_ARCH_X86, capstone.CS_MODE_64)
     done = 0
+    if code.startswith(_TYPE_PREFIX):
+        done = 8
+        yield Instruction(start, start + done, "nop", ())
     while done < len(code):
         for address, size, mnemonic, operands in decoder.disasm_lite(code[done:], start + done):
             if mnemonic == "ud1" and not operands:  # Capstone leaves out those of UBSan's trap
-                size += {0x00: 1, 0x40: 2}.get(code[done + size], 0)
+                size += {b"\x00": 1, b"\x40": 2}.get(code[done + size : done + size + 1], 0)
             done += size
             words = tuple(filter(None, operands.split(", ")))
             yield Instruction(address, address + size, mnemonic.split()[-1], words)
@@ -80,6 +86,35 @@ def decode(code: bytes, start: int) -> Iterator[Instruction]:
                 break
         else:
             return
+
+
+def switches(
+    code: Mapping[int, Instruction], read: Callable[[int, int], bytes]
+) -> dict[int, list[int]]:
+    """Returns where each jump through a register may go, by the last table named before it."""
+    # Their entries are distances from the table, or else addresses in a program at a fixed place.
+    named: dict[int, tuple[int, bool]] = {}
+    for at, each in code.items():
+        if each.mnemonic == "lea" and each.slot:
+            named[at] = each.slot, True
+        elif fixed := _FIXED_TABLE.search("".join(each.operands)):
+            named[at] = int(fixed[1], 16), False
+    starts = {start for start, _ in named.values()}
+
+    def targets(start: int, is_relative: bool) -> Iterator[int]:
+        size = 4 if is_relative else 8
+        for at in itertools.count(start, size):
+            target = start * is_relative + int.from_bytes(read(at, size), "little", signed=True)
+            if target not in code or (at != start and at in starts):
+                return
+            yield target
+
+    found, last = {}, list[int]()
+    for at, each in code.items():
+        last = (at in named and list(dict.fromkeys(targets(*named[at])))) or last
+        if each.is_jump and each.target is None and not each.slot:
+            found[at] = last
+    return found
 
 
 def reach(starts: Iterable[int], edges: Edges) -> set[int]:

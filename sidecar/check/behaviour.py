@@ -113,11 +113,13 @@ class CodeReader:
                 code |= decode(part)
 
         edges: dict[int, list[int]] = {}
-        callees, exits, stops, tables = {}, set(), set(), []
+        callees, exits, stops, switches = {}, set(), set(), x86.switches(code, self._elf.read)
         for at, each in code.items():
             goes_on = each.mnemonic not in ("jmp", "ret") and not each.is_trap
-            edges[at] = [each.target] if each.is_jump and each.target in code else []
-            is_tail_call = each.is_jump and not edges[at] and (each.target or each.slot)
+            edges[at] = (
+                [each.target] if each.is_jump and each.target in code else [*switches.get(at, ())]
+            )
+            is_tail_call = each.is_jump and not edges[at]
             if each.mnemonic == "call" or is_tail_call:
                 callees[at] = self._callee(each)
                 is_stop = stop is not None and at <= stop < each.end
@@ -130,17 +132,7 @@ class CodeReader:
                 stops.add(at)
             elif each.mnemonic == "ret":
                 exits.add(at)
-            elif each.is_jump and not edges[at]:
-                tables.append(at)
             edges[at] += [each.end] * (goes_on and each.end in code)
-        # A switch's table leads to what nothing else does, apart from the handlers of exceptions.
-        backwards = x86.reverse(edges)
-        unwinding = x86.reach(
-            (at for at in callees if library.unwinds(callees[at].name)), backwards
-        )
-        cases = [at for at in code if not backwards[at] and at not in unwinding]
-        for table in tables:
-            edges[table] = [at for at in cases if at != function.address]
         starts = [function.address] * bool(code)
         reached = x86.reach(starts, edges)
         return _Graph(

@@ -12,7 +12,12 @@ from sidecar.triage.source import Place, Source
 
 _MAX_LINES_ABOVE = 100
 _CONDITION = re.compile(r"\s*(else\s*|(else\s+)?(if|switch)\s*\(.*)", re.DOTALL)
-_LOOP = re.compile(r"\b(for|while)\s*\((?!\s*(0|false)\s*\))")
+_TEST = re.compile(r"(?!.*\?)(\s*!|.*?([=!<>]=|&&|\|\||\s[<>]\s)).*", re.DOTALL)
+_ACTIONS = {
+    Action.LOOPS: r"\b(for|while)\s*\((?!\s*(0|false)\s*\))",
+    Action.READS: r"->\w+\b(?!\s*(=[^=]|\())",
+    Action.WRITES: r"->\w+\s*([-+*|&^]?=[^=]|\+\+|--)",
+}
 _TYPES = {
     Holds.TEXT: r"(?<!signed )\bchar\b[^*]*\*[^*[]*$|\bstring(_view)?\b",
     Holds.BYTES: r"\b(char|u?int\d*(_t)?)\b.*[*[]",
@@ -30,8 +35,11 @@ class FunctionText:
     is_guarded: bool  # the frame's statement runs only on a condition
 
     def actions(self, texts: Iterable[str]) -> Action:
-        """Returns whether it loops, and whether it looks into the parameters named `texts`."""
-        found = Action.LOOPS if _LOOP.search(self.body) else Action.NOTHING
+        """Returns the work that it shows. `texts` names the parameters that it may examine."""
+        found = Action.NOTHING
+        for action, pattern in _ACTIONS.items():
+            if re.search(pattern, self.body):
+                found |= action
         for name in map(re.escape, filter(None, texts)):
             if re.search(rf"(?<![\w.>]){name}\s*\[|[^\w\s]\s*\*{name}\b", self.body):
                 found |= Action.EXAMINES
@@ -61,6 +69,21 @@ def read(frame: Frame, source: Source) -> FunctionText | None:
         is_guarded |= governs and bool(_CONDITION.fullmatch(this.text))
     body = ";".join(each.text for each in statements)
     return FunctionText(_declared(head[1], head[2]), body[len(statements[0].text) :], is_guarded)
+
+
+def with_verdicts(
+    declared: Declaration, callee: Frame, caller: Frame, source: Source
+) -> Declaration:
+    """Marks the numbers for which a caller passes the outcome of a test, as C does with an int."""
+    place = Place.of(caller, source)
+    arguments = place.arguments(short_name(callee.function or "")) if place else []
+    if len(arguments) != len(declared.parameters):
+        return declared
+    parameters = (
+        Parameter(name, Holds.TRUTH if holds is Holds.NUMBER and _TEST.fullmatch(given) else holds)
+        for (name, holds), given in zip(declared.parameters, arguments, strict=True)
+    )
+    return replace(declared, parameters=tuple(parameters))
 
 
 def _declared(before: str, listed: str) -> Declaration:

@@ -21,10 +21,10 @@ _DESTRUCTOR_DEPTH = 6  # glog's is four calls from its abort
 
 # These settle only what the types and the code leave open.
 _CONDITION = re.compile(
-    r"(?i)_*(is_?)?(ok(ay)?|cond\w*|expr\w*|pred\w*|test|holds|truth|success)_?"
+    r"(?i)_*(is_?)?(ok(ay)?|cond\w*|expr\w*|pred\w*|test|holds|truth|success|passed|valid)_?"
 )
 _REASON = re.compile(r"(?i)fmt|format|why|what|reason|err|^func")
-_MESSAGE = re.compile(r"(?i)msg|message")
+_MESSAGE = re.compile(r"(?i)msg|message|^text$|expr|^file|label|descr")
 
 
 def by_call(own: Sequence[Frame]) -> list[list[Frame]]:
@@ -48,6 +48,10 @@ def count_helpers(calls: Sequence[Sequence[Frame]], symbols: Symbols) -> int:
             return index
         text = function_text.read(frame, symbols.source)
         declared = symbols.declaration(frame) or (text.declaration if text else None)
+        if declared and index + 1 < len(calls):
+            declared = function_text.with_verdicts(
+                declared, frame, calls[index + 1][0], symbols.source
+            )
         noreturn = bool(declared and declared.noreturn)
         parts = [symbols.behaviour(each, callee_returns is False) for each in call[:2]]
         if code := _whole(parts, declared, text):
@@ -55,7 +59,7 @@ def count_helpers(calls: Sequence[Sequence[Frame]], symbols: Symbols) -> int:
             is_guarded = text and text.is_guarded and code.stops <= 1
             callee_returns = bool(code.returns or is_guarded or callee_returns) and not noreturn
             if callee_returns:
-                is_helper = _only_reports(frame, declared, code)
+                is_helper = _only_reports(frame, declared, code, callee_has_message)
             else:
                 is_helper = _only_stops(frame, declared, code, callee_has_message)
         else:
@@ -78,15 +82,16 @@ def _whole(
     surviving = inner.surviving | outer.surviving
     given = declared.parameters if declared else ()
     has_no_data = all(each.holds in _VALUES or _REASON.search(each.name) for each in given)
-    if outer.is_inlined and declared and (has_no_data or _has_verdict(declared)):
+    only_text = all(each.holds in (*_VALUES, Holds.TEXT) for each in given)
+    if outer.is_inlined and declared and (has_no_data or (only_text and _has_verdict(declared))):
         surviving &= ~(Action.READS | Action.EXAMINES)  # the caller's test, fused with the branch
     seen = text.actions(each.name for each in _messages(declared)) if text else Action.NOTHING
     return replace(
         outer,
         returns=inner.returns or outer.returns,
         actions=inner.actions | outer.actions | seen,
-        direct=inner.direct | outer.direct,
-        surviving=surviving | seen,
+        direct=inner.direct | outer.direct | seen,
+        surviving=surviving | (seen & Action.EXAMINES),
         before_stop=inner.before_stop | outer.before_stop,
     )
 
@@ -148,47 +153,56 @@ def _only_stops(
     holds = [each.holds for each in declared.parameters] if declared else []
     messages = [each.name for each in _messages(declared)]
     has_bytes = Holds.BYTES in holds or holds.count(Holds.TEXT) > len(messages)
-    chooses = code.stops > 1 and callee_has_message
-    if has_bytes or chooses or code.actions & (Action.TAKES_INPUT | Action.EXAMINES | Action.LOOPS):
-        # It works, or it dumps its state and cleans up.
-        has_more = has_bytes or Holds.OBJECT in holds
-        said = any(
-            _REASON.search(name) or (has_more and _MESSAGE.search(name)) for name in messages
-        )
+    has_data = has_bytes or Holds.OBJECT in holds
+    loops, examines = Action.LOOPS in code.actions, Action.EXAMINES in code.actions
+    writes, chooses = Action.WRITES in code.direct, code.stops > 1
+
+    if has_bytes or Action.TAKES_INPUT in code.actions or (chooses and callee_has_message):
+        seems_to_work = True
+    elif messages:  # one sign alone is its cleaning up, or a setting
+        seems_to_work = (examines and not has_data) or examines + loops + writes + chooses > 1
+    else:
+        seems_to_work = loops or examines or (writes and Action.READS in code.direct)
+    if seems_to_work:  # unless it dumps its state
+        said = any(_REASON.search(n) or (has_data and _MESSAGE.search(n)) for n in messages)
         return (said or names.says_it_stops(frame)) and Action.TAKES_INPUT not in code.direct
-    if messages or (declared and declared.noreturn and code.stops <= 1):
+    if messages or (not chooses and (not writes or (declared and declared.noreturn))):
         return True
-    return (code.stops <= 1 and Action.WRITES not in code.direct) or names.sounds_like_abort_helper(
-        frame
-    )
+    return names.sounds_like_abort_helper(frame)
 
 
-def _only_reports(frame: Frame, declared: Declaration | None, code: Behaviour) -> bool:
+def _only_reports(
+    frame: Frame, declared: Declaration | None, code: Behaviour, callee_has_message: bool
+) -> bool:
     """Judges a function that may return: its caller must give the verdict, and not the data."""
     prints, asserts = Action.PRINTS in code.before_stop, Action.ASSERTS in code.direct
-    if Action.TAKES_INPUT in code.surviving:
-        return False
-    if declared and declared.variadic and prints:
-        return not asserts or not code.surviving & ~Action.PRINTS
     work = code.surviving & ~(Action.PRINTS | Action.ASSERTS)
+    if Action.TAKES_INPUT in work:
+        return False
     if not declared:
         is_named = names.says_it_stops if asserts else names.sounds_like_abort_helper
         return not work and is_named(frame)
+    if declared.variadic and prints:
+        return not (asserts and work)
 
     holds = [each.holds for each in declared.parameters]
+    messages = [each.name for each in _messages(declared)]
     if _has_verdict(declared):
-        if not _messages(declared):
-            is_bare = len(holds) - holds.count(Holds.OBJECT) == 1
-            return not code.surviving and (is_bare or prints)
+        if not messages:
+            is_bare = sum(each.name not in ("this", "self") for each in declared.parameters) == 1
+            return not code.surviving and (is_bare or (prints and Holds.OBJECT not in holds))
         if prints and not asserts:
             work &= ~Action.WRITES  # it counts its checks
         return not work
-    if not prints or not _messages(declared) or declared.result in (Holds.NUMBER, Holds.SIZE):
+
+    # It compares its arguments, or it is a logger.
+    if callee_has_message:  # which may be its own words, while its text is data
+        messages = [name for name in messages if _REASON.search(name) or _MESSAGE.search(name)]
+    if not prints or not messages or declared.result in (Holds.NUMBER, Holds.SIZE):
         return False
     has_level = Holds.NUMBER in holds
     if Holds.BYTES in holds or (Holds.OBJECT in holds and (asserts or not has_level)):
         return False
-    # A logger prints at every level, reads its settings and counts its messages.
     if has_level and Action.PRINTS in code.surviving and not asserts:
-        work &= ~(Action.READS | Action.WRITES)
+        work &= ~(Action.READS | Action.WRITES)  # a logger's settings and counts
     return not work

@@ -71,11 +71,6 @@ def never_returns(symbol: str) -> bool:
     return bool(_NEVER_RETURNS.fullmatch(_plain(symbol)))
 
 
-def unwinds(symbol: str) -> bool:
-    """Tells whether only the code that handles an exception calls a function."""
-    return _plain(symbol) in ("Unwind_Resume", "cxa_begin_catch", "clang_call_terminate")
-
-
 def may_give_data(symbol: str) -> bool:
     """Tells whether a function's result may point to the program's data."""
     is_plumbing = _plain(symbol).startswith(("errno_location", "cxa_", "ZNSo"))

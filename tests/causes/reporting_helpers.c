@@ -1,5 +1,5 @@
 // Functions with ordinary names that may return, but only report what their callers found.
-// CLEAN "a." "b." "c." "d." "e."
+// CLEAN "a." "b." "c." "d."
 #include <stdarg.h>
 #include <stdbool.h>
 

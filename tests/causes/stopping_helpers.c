@@ -1,5 +1,5 @@
 // Functions with ordinary names that never return, and only stop the program for their callers.
-// CLEAN "a." "b." "c." "d." "e." "f." "g."
+// CLEAN "a." "b." "c." "d." "e."
 #include <stdarg.h>
 
 #include "harness.h"

@@ -1,4 +1,4 @@
-// Functions that work, though they are named like abort helpers or never return. Each has two callers.
+// Functions that work, though they are named like abort helpers or never return.
 // CLEAN "p.." "c.." "v.." "l.."
 #include "harness.h"
 
