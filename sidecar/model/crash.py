@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
+from sidecar.model.bisection import Bisection, Direction
 from sidecar.model.target import Target
 from sidecar.model.work import Input
 from sidecar.oracles.base import LEAK
@@ -240,6 +241,7 @@ class Bug:
     cause: str | None = None  # the bug whose symptom it is
     why: str | None = None  # and the reason for that
     symptoms: tuple["Bug", ...] = ()
+    bisect: dict[Direction, Bisection] = field(default_factory=dict)
 
     @property
     def lead(self) -> Evidence:

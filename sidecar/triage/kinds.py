@@ -10,6 +10,7 @@ ASSERTION = "assertion-failure"
 EXCEPTION = "uncaught-exception"
 BAD_INDEX = "out-of-bounds-index"
 HEAP_OVERFLOW = "heap-buffer-overflow"
+SIGNED_OVERFLOW = "signed-integer-overflow"
 MISALIGNED = "misaligned-pointer-use"
 EXIT = "exit"  # one that the fuzzer takes for a crash
 
@@ -67,6 +68,11 @@ _HEADLINES = {
 
 def family(kind: str) -> str:
     return "memory" if kind.endswith("-param-overlap") else _FAMILY_OF.get(kind, kind)
+
+
+def relatives(kind: str) -> list[str]:
+    """Returns a kind and the others of its family."""
+    return list(dict.fromkeys((kind, *_FAMILIES.get(family(kind), "").split())))
 
 
 def as_word(kind: str) -> str:
