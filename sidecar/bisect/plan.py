@@ -11,6 +11,7 @@ from sidecar.model.build import PLAIN
 from sidecar.model.crash import Bug, Evidence
 from sidecar.model.errors import SetupError
 from sidecar.oracles import ORACLES
+from sidecar.oracles.asan import ORACLE as ASAN
 from sidecar.project.record import FUZZ, BuildRecipe, read_recipe
 from sidecar.project.tree import redirect
 
@@ -113,7 +114,7 @@ def _choose_evidence(bug: Bug, builds: Path | None) -> tuple[Evidence, BuildReci
         else:
             own = (evidence.build.partition("-")[0], evidence.sanitizer)
             stock = (name for name in own if name in ORACLES and ORACLES[name].flags)
-            choices.append((evidence, None, next(stock, "asan")))  # which includes LSan
+            choices.append((evidence, None, next(stock, ASAN.name)))  # which includes LSan
     # The most telling comes first already.
     return min(choices, key=lambda each: (not each[1], each[2] in (FUZZ, PLAIN)))
 

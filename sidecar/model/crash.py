@@ -31,7 +31,8 @@ class Frame:
     def location(self) -> str:
         if not self.file:
             return f"({self.module}+{self.offset:#x})"
-        return ":".join(str(part) for part in (self.file, self.line, self.column) if part)
+        parts = self.file, self.line, self.line and self.column
+        return ":".join(str(part) for part in parts if part)
 
     @property
     def is_shim(self) -> bool:

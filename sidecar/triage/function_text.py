@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 from sidecar.model.crash import Frame
 from sidecar.model.function import Action, Declaration, Holds, Parameter
 from sidecar.triage.names import short_name
-from sidecar.triage.source import Place, Source
+from sidecar.triage.source import Place, Source, variables
 
 _MAX_LINES_ABOVE = 100
 _CONDITION = re.compile(r"\s*(else\s*|(else\s+)?(if|switch)\s*\(.*)", re.DOTALL)
+_ASSERTS = re.compile(r"(?i)\s*\w*assert\w*\s*\(")
 _TEST = re.compile(r"(?!.*\?)(\s*!|.*?([=!<>]=|&&|\|\||\s[<>]\s)).*", re.DOTALL)
 _ACTIONS = {
     Action.LOOPS: r"\b(for|while)\s*\((?!\s*(0|false)\s*\))",
@@ -61,7 +62,9 @@ def read(frame: Frame, source: Source) -> FunctionText | None:
         return None
 
     statements, blocks = place.statements, place.statements[place.index].blocks
-    is_guarded = place.text.split()[0] in ("if", "else")
+    is_guarded = place.text.split()[0] in ("if", "else") or bool(
+        _ASSERTS.match(place.text) and variables(place.text)
+    )
     for index in range(1, place.index):
         this, following = statements[index : index + 2]
         opened = following.blocks[len(this.blocks) :]
@@ -69,6 +72,14 @@ def read(frame: Frame, source: Source) -> FunctionText | None:
         is_guarded |= governs and bool(_CONDITION.fullmatch(this.text))
     body = ";".join(each.text for each in statements)
     return FunctionText(_declared(head[1], head[2]), body[len(statements[0].text) :], is_guarded)
+
+
+def is_called_once(callee: Frame, caller: Frame, source: Source) -> bool:
+    """Tells whether a function's own file calls it in one place, and that is the caller's."""
+    name, lines = short_name(callee.function or ""), source(callee.file, callee.module)
+    call = re.compile(rf"(?<!void )\b{re.escape(name)}\s*\(")
+    calls = sum(len(call.findall(line.partition("//")[0])) for line in lines if name in line)
+    return calls == 1 and callee.file == caller.file
 
 
 def with_verdicts(

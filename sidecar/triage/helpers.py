@@ -39,6 +39,19 @@ def by_call(own: Sequence[Frame]) -> list[list[Frame]]:
 
 def count_helpers(calls: Sequence[Sequence[Frame]], symbols: Symbols) -> int:
     """Returns how many calls at the top of an abort's stack are those of helpers."""
+    count = _count_stopping(calls, symbols)
+    if not 0 < count < len(calls):
+        return count
+    # One that is told nothing and has one caller helps nobody: it is the failure, and names it.
+    last, caller = calls[count - 1][0], calls[count][0]
+    declared = symbols.declaration(last)
+    is_plain = declared and not (declared.parameters or declared.noreturn)
+    if is_plain and not names.sounds_like_abort_helper(last):
+        return count - function_text.is_called_once(last, caller, symbols.source)
+    return count
+
+
+def _count_stopping(calls: Sequence[Sequence[Frame]], symbols: Symbols) -> int:
     start = _count_logging([call[0] for call in calls[:_DESTRUCTOR_DEPTH]], symbols)
     callee_returns: bool | None = None  # not known of the first one's
     callee_has_message = False

@@ -14,11 +14,12 @@ from sidecar.model.crash import Frame, Link, Report, Stack, short_place
 from sidecar.triage import kinds, names
 from sidecar.triage.crash import TriagedCrash
 from sidecar.triage.lookups import lookup_behind
-from sidecar.triage.source import Place, Source, advanced, assignments, variables
+from sidecar.triage.source import Place, Source, Statement, advanced, assignments, variables
 
 _REGION = re.compile(r"is located (\d+) bytes (after|to the right of|inside of) (\d+)-byte region")
 _VARIABLE = re.compile(r"'([^'\n]{1,200})'[^'\n]* <== Memory access")
-_LEAVES = re.compile(r"\b(?:case|default|return|goto|else\s+if)\b")
+_LEAVES = re.compile(r"\b(?:return|goto)\b")
+_DISPATCHES = re.compile(r"\b(?:case|default|else\s+if)\b|==(?!\s*0\b)")
 _COMPARES = re.compile(r"[=!<>]=|(?<![-<>])[<>](?![<>])")
 _SCANS = re.compile(r"str(?:len|n?cpy|n?cat|r?chr|str|dup|n?cmp)|printf|puts")
 
@@ -121,30 +122,28 @@ def _unchecked(operands: set[str], place: Place, frame: Frame) -> Iterator[Link]
         yield _link(why, function, operands, _stretch(place, operands))
 
 
-def _stretch(place: Place, address: set[str]) -> tuple[str, ...]:
-    """Returns the code before the stretch in which one check would cover an access.
+def _stretch(place: Place, operands: set[str]) -> tuple[str, ...]:
+    """Returns the code before the stretch in which one check of some operands would cover a place.
 
-    A stretch ends where the function may leave or dispatch, or sets the address anew. Unless the
-    address is a cursor, which goes through every branch, it also ends with its block.
+    A stretch ends where the function may leave or dispatch, or gives them a new value. Unless one
+    is a cursor, which steps through every branch, it also ends at a comparison or with its block.
     """
-    statements = place.statements
-    steps = ";".join(each.text for each in statements if each.keyword != "for")
-    is_cursor = bool(advanced(steps) & address)
-    for index in range(place.index, 0, -1):
-        statement = statements[index]
-        is_before = index < place.index
-        is_set = any(
-            each.replaces and each.target in address for each in assignments(statement.text)
-        )
-        is_elsewhere = statement.blocks != statements[place.index].blocks
-        is_check = statement.keyword == "if" and _COMPARES.search(statement.text)
-        if (
-            _LEAVES.search(statement.text if is_before else statement.text.replace("return", ""))
-            or (is_before and is_set)
-            or (is_before and not is_cursor and (is_elsewhere or is_check))
-        ):
-            break
-    return tuple(" ".join(each.text.split()) for each in statements[: index + 1])
+    statements, own = place.statements, place.statements[place.index]
+    is_cursor = advanced(";".join(s.text for s in statements if s.keyword != "for")) & operands
+
+    def ends_it(statement: Statement) -> bool:
+        text, changes = statement.text, assignments(statement.text)
+        if any(e.target in operands and (e.replaces or variables(e.value)) for e in changes):
+            return True
+        if _LEAVES.search(text) or _DISPATCHES.search(text):
+            return True
+        is_check = statement.keyword == "if" and _COMPARES.search(text)
+        return not is_cursor and bool(is_check or statement.blocks != own.blocks)
+
+    end = place.index
+    if not _DISPATCHES.search(own.text.partition("==")[0]):
+        end = next((index for index in range(end - 1, 0, -1) if ends_it(statements[index])), 0)
+    return tuple(" ".join(each.text.split()) for each in statements[: end + 1])
 
 
 def _trusts_size(report: Report, access: Place, allocation: Place) -> bool:

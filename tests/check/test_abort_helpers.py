@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support.causes import PROGRAMS, check
+from support.causes import CAUSES, PROGRAMS, check
 
 from sidecar.check import given, version
 from sidecar.triage import helpers, names
@@ -70,3 +70,16 @@ def test_an_exit_through_a_helper_in_an_msan_harness_is_placed_in_its_caller(pro
     )
     build = programs.build(source, "msan", "-O0", "-fsanitize=fuzzer")
     assert places(check([build], [b"9", b"1"], tmp_path / "out")) == [("read_version", 4)]
+
+
+def test_a_bare_failure_with_one_caller_keeps_its_name(programs, tmp_path):
+    (source := tmp_path / "bare.c").write_text(
+        '#include "harness.h"\n'
+        "static void unfinished(void) { abort(); }\n"
+        "int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {\n"
+        "  if (size && *data == 'u') unfinished();\n"
+        "  return 0;\n"
+        "}\n"
+    )
+    (found,) = check([programs.build(source, "asan", f"-I{CAUSES}")], [b"u"], tmp_path / "out")
+    assert found.bug.function == "unfinished"

@@ -203,7 +203,7 @@ def test_a_cxx_harness_is_initialized_once(programs, tmp_path, monkeypatch, comp
         assert bench.build.style is Style.HARNESS
         assert bench.found(b".", b"c", b"V", b"T", b".", leaks=True) == [
             (2, "heap-use-after-free", "shapes::Table::stale"),
-            (3, "uncaught-exception", "shapes::reject"),
+            (3, "uncaught-exception", "parse"),
         ]
 
 

@@ -2,7 +2,7 @@
 // With $THREAD set, LLVMFuzzerInitialize starts a thread that every input waits for.
 //
 //   V  heap-use-after-free in shapes::Table::stale
-//   T  an exception that nobody catches: ABRT in shapes::reject
+//   T  an exception that nobody catches: ABRT in parse, through shapes::reject
 //   c  an exception that is caught: no bug
 #include <pthread.h>
 #include <semaphore.h>

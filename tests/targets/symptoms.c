@@ -88,26 +88,29 @@ static void freed_session(int which) {
   sink = which ? age_of(s) : id_of(s);
 }
 
+APART void close_session(struct session *s) {
+  free(s);
+  sink = s->id;  // closed
+}
+
+APART void expire_session(struct session *s) {
+  free(s);
+  sink = s->age;  // expired
+}
+
 // One allocation, freed too early in two places.
 // INPUTS "i0" "i1"
 static void two_frees(int which) {
   struct session *volatile s = calloc(1, sizeof *s);
-  if (which) {
-    free(s);
-    sink = s->id;  // closed
-  } else {
-    sink = 0;
-    free(s);
-    sink = s->age;  // expired
-  }
+  which ? close_session(s) : expire_session(s);
 }
 
 struct text {
   char *bytes;
   int length;
 };
-static void terminate_text(struct text *t) { t->bytes[t->length] = 0; }  // no room
-static void end_line(struct text *t) { t->bytes[t->length] = '\n'; }     // no room
+APART void terminate_text(struct text *t) { t->bytes[t->length] = 0; }  // no room
+APART void end_line(struct text *t) { t->bytes[t->length] = '\n'; }     // no room
 
 // INPUTS "j0" "j1"
 static void no_room(int which, int length) {

@@ -147,7 +147,7 @@ def test_no_repeated_piece_makes_a_name_or_a_line_slow():
         assert seconds_for(names.is_own, frame, ()) < 2, piece
         for kind in ("SEGV", "ABRT", LEAK):
             report = Report("asan", kind, "", (Stack("", (frame,)),), "")
-            assert seconds_for(sign, report, lambda *_, text=text: [text]) < 2, piece
+            assert seconds_for(sign, report, FakeSymbols(lines=[text])) < 2, piece
 
 
 functions = st.lists(
