@@ -84,7 +84,7 @@ def shared_objects(crash: TriagedCrash, input_size: int, source: Source) -> Iter
                 yield _link(f"The object from {_at(made)} is too short for both.", made)
     elif report.stated_file and (macro := _faulty_macro(report, source)):
         yield _link(f"Both are the arithmetic inside the macro {macro}.", macro, report.kind)
-    elif place and place.column is not None and report.kind == kinds.SIGNED_OVERFLOW:
+    elif place and report.kind == kinds.SIGNED_OVERFLOW:
         yield from _unchecked(variables(place.expression, holders=False), place, frames[0])
 
 
@@ -115,7 +115,7 @@ def _faulty_macro(report: Report, source: Source) -> str | None:
 
 
 def _unchecked(operands: set[str], place: Place, frame: Frame) -> Iterator[Link]:
-    if operands:
+    if operands and place.column is not None:  # without it, they are the whole statement's
         named = ", ".join(f"`{each}`" for each in sorted(_bare(operands)))
         why = f"Both depend on {named} alone, and no check stands between them."
         function = os.path.basename(frame.file or ""), frame.function
