@@ -17,7 +17,7 @@ from sidecar.check.replay import Replayer, replaying
 from sidecar.execute.builds import inspect_binary
 from sidecar.execute.executor import Engines
 from sidecar.model.build import PLAIN
-from sidecar.model.crash import Bug, Fault
+from sidecar.model.crash import Bug, Evidence, Fault
 from sidecar.model.errors import BuildError, SetupError
 from sidecar.model.settings import Settings
 from sidecar.model.target import LIBRARY_PATH, Target
@@ -54,16 +54,25 @@ class Trials:
 
     def __post_init__(self) -> None:
         evidence = self.plan.evidence
-        frames = evidence.stacks[0].frames if evidence.stacks else ()
-        self._site = Site.of(
-            evidence.kind, evidence.severity, frames, self.bug.function, self.bug.called_from
-        )
+        self._site = _site_in(self.bug, evidence)
+        # A commit is good only if the other callers' inputs and the symptoms' are clean too.
+        self._others = [
+            (member.id, _site_in(member, each), data)
+            for member in self.bug.members
+            for each in member.evidence
+            if member.harnesses[:1] == self.bug.harnesses[:1] and each.build == evidence.build
+            for data in self._inputs(member, each)
+        ]
         self.done: dict[str, Trial] = {}
         self.is_flaky = evidence.flaky
         self.first_failure = ""  # the log of the first build that failed
         self._contents = self.catalog.contents(self.bug, evidence)
         self._shown_by: set[str] = set()  # the names of the programs that have shown it
         self._sequel: Site | None = None  # a crash that follows it in its own run
+
+    def _inputs(self, bug: Bug, evidence: Evidence) -> list[bytes]:
+        kept = self.catalog.reproducer_inputs(bug, evidence).values()
+        return list(dict.fromkeys((self.catalog.contents(bug, evidence).input, *kept)))
 
     @property
     def runs(self) -> int:
@@ -116,7 +125,9 @@ class Trials:
             for attempt in range(self.runs):
                 history = contents.history if attempt % 2 else ()
                 faults = [each.fault for each in replayer.show(contents.input, after=history)]
-                if ours := [each for each in faults if self._is_the_bug(each, replayer)]:
+                if ours := [
+                    each for each in faults if self._is(each, self.bug.id, self._site, replayer)
+                ]:
                     self._refuse_todays_code(ours[0])
                     self.is_flaky |= attempt > 0
                     self._shown_by.add(built.program.name)
@@ -136,6 +147,9 @@ class Trials:
                     hindrance = f"{_HIDDEN}: {fatal.report.kind}{place}"
                 else:
                     has_run_through = True
+            for bug_id, site, data in self._others:
+                if any(self._is(e.fault, bug_id, site, replayer) for e in replayer.show(data)):
+                    return Trial(Verdict.BAD)
             if not has_run_through:
                 return Trial(Verdict.SKIP, hindrance)
             doubt = None
@@ -149,14 +163,15 @@ class Trials:
             return Trial(Verdict.SKIP, f"proves nothing by a clean run: {said}")
         return Trial(Verdict.GOOD)
 
-    def _is_the_bug(self, fault: Fault, replayer: Replayer) -> bool:
-        ours, site = self._site, _site_of(fault)
+    def _is(self, fault: Fault, bug_id: str, ours: Site, replayer: Replayer) -> bool:
+        """Tells whether a fault is the bug that has this id and site."""
+        site = _site_of(fault)
         identities = replayer.identities
-        known = identities.find(identities.as_shown_by(fault.signature, self.bug.id))
+        known = identities.find(identities.as_shown_by(fault.signature, bug_id))
         # Without its text, a place is known by a position that other code may have had.
-        if known == self.bug.id and (site.line == ours.line or site.kind == ours.kind):
+        if known == bug_id and (site.line == ours.line or site.kind == ours.kind):
             return True
-        if known not in (None, self.bug.id) and site.line and ours.line:
+        if known not in (None, bug_id) and site.line and ours.line:
             is_renamed = (site.function, site.file) != (ours.function, ours.file)
             if not (is_renamed and site.line == ours.line):  # which opens a new bug
                 return False
@@ -184,6 +199,11 @@ class Trials:
                 f"The program runs code from your own {file}, and not from the commit under test. "
                 "Give a command after `--` that builds all of it in the folder where it starts."
             )
+
+
+def _site_in(bug: Bug, evidence: Evidence) -> Site:
+    frames = evidence.stacks[0].frames if evidence.stacks else ()
+    return Site.of(evidence.kind, evidence.severity, frames, bug.function, bug.called_from)
 
 
 def _site_of(fault: Fault) -> Site:

@@ -9,10 +9,11 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sidecar.check import proof
+from sidecar.check.known import Known, ways_of
 from sidecar.check.reference import Confirmer
 from sidecar.check.second_opinion import with_verdict
 from sidecar.check.symbols import BuildSymbols
@@ -28,7 +29,7 @@ from sidecar.model.job import Checked, Proven, Replayed
 from sidecar.model.settings import Settings
 from sidecar.model.target import Target
 from sidecar.model.work import STALLS, Ending, Failure, Input
-from sidecar.oracles.base import LEAK, NO_SANITIZER
+from sidecar.oracles.base import NO_SANITIZER
 from sidecar.schedule.hangs import ShortLimit
 from sidecar.triage import kinds
 from sidecar.triage.crash import Triage, TriagedCrash
@@ -42,17 +43,6 @@ _REPLAYS = 3
 _CONFIRMING_SECONDS = 15  # new faults come in bursts, so their servers are kept this long
 _MAX_HISTORY_BYTES = 16 << 20
 _MAX_REMEMBERED = 1 << 14
-_MAX_WAYS = 32  # to one fault, that are each confirmed
-_SAMPLED = (2, 3, 16, 256, 4096)  # sightings of a fault that are confirmed, even by a known way
-_YOUNG = 8  # sightings, up to which a saved input's report gives the next input a fresh child
-
-
-@dataclass
-class _Known:
-    fault: Fault
-    smallest: int
-    sightings: Counter[bool]  # by whether the input was the first in its child
-    ways: set[object] = field(default_factory=set)  # its callers, with what came before it
 
 
 @dataclass(frozen=True)
@@ -124,7 +114,7 @@ class Checker:
             fortified=build.fortified,
         )
         self._lock = threading.Lock()  # for `_known`, and never held over a run
-        self._known: dict[tuple[object, ...], _Known] = {}  # by owner and key
+        self._known: dict[tuple[object, ...], Known] = {}  # by owner and key
         self._stalls: Counter[str] = Counter()
         self._limit = ShortLimit(settings.timeout)
         self._misses_leaks = False
@@ -246,7 +236,7 @@ class Checker:
         if failure.ending is not Ending.RETURNED or any(each.report.is_fatal for each in crashes):
             return False
         known = (self._known.get((owner, each.key)) for each in crashes if each.report.stated_file)
-        is_young = any(each and each.sightings.total() < _YOUNG for each in known)
+        is_young = any(each and each.is_young for each in known)
         return is_young and self.recipe.build.style is not Style.MAIN
 
     def check_suspect(
@@ -332,8 +322,11 @@ class Checker:
         case = replace(case, hangs=failure.ending is Ending.TIMED_OUT)
         with self._lock:
             pairs = [(each, self._known.get((case.owner, each.key))) for each in _faulty(crashes)]
-            ways = _ways([crash for crash, _ in pairs])
-            due = [_needs_confirming(crash, known, ways[crash.key], case) for crash, known in pairs]
+            ways = ways_of([crash for crash, _ in pairs])
+            due = [
+                not known or known.sight(crash, ways[crash.key], is_first=not case.before)
+                for crash, known in pairs
+            ]
         if any(due):
             checked.crashes += self._confirm(_faulty(self._triage.read(failure)), case)
             return
@@ -400,7 +393,7 @@ class Checker:
 
         explained = self._explain(full, case.input, case)
         faults = {crash.key: fault for crash, fault in zip(full, explained, strict=True)}
-        aliases, ways = {}, _ways(first) | _ways(full)
+        aliases, ways = {}, ways_of(first) | ways_of(full)
         for crash in first:
             if twins := [other.key for other in full if crash.resembles(other)]:
                 aliases[crash.key] = crash.key if crash.key in twins else twins[0]
@@ -425,7 +418,7 @@ class Checker:
                 entry = self._known.get((case.owner, key))
                 if not entry or entry.fault.flaky:
                     sightings = entry.sightings if entry else Counter([not case.before])
-                    entry = _Known(faults[target], len(case.input.data), sightings)
+                    entry = Known(faults[target], len(case.input.data), sightings)
                     self._known[case.owner, key] = entry
                 entry.ways.add(ways[key])
         return [Crash(fault, case.input, not fault.flaky) for fault in faults.values()]
@@ -462,27 +455,6 @@ def _faulty(crashes: Sequence[TriagedCrash]) -> list[TriagedCrash]:
 def _stall_kind(failure: Failure) -> str | None:
     is_starved = _RUNTIME_OUT_OF_MEMORY.search(failure.reports)
     return STALLS.get(Ending.OUT_OF_MEMORY if is_starved else failure.ending)
-
-
-def _ways(crashes: Sequence[TriagedCrash]) -> dict[object, object]:
-    """Returns for each crash's key how a run came to it: its callers, and the first report."""
-    return {crash.key: (crash.callers, crashes[0].key) for crash in crashes}
-
-
-def _needs_confirming(crash: TriagedCrash, known: _Known | None, way: object, case: _Case) -> bool:
-    # The quick stack of a leak may end in an allocation wrapper, with any caller behind it.
-    if not known or (crash.report.kind == LEAK and not crash.signature.conclusive):
-        return True
-    # Another input may repeat a flaky fault, so try ever more rarely. One that failed first in its
-    # child most likely does, so those are counted apart.
-    known.sightings[not case.before] += 1
-    if known.fault.flaky:
-        return known.sightings[not case.before].bit_count() == 1
-    if way not in known.ways and len(known.ways) < _MAX_WAYS:
-        known.ways.add(way)
-        return True
-    # A quick report does not tell its object, nor what other builds show.
-    return known.sightings.total() in _SAMPLED
 
 
 def _history(before: Sequence[Input]) -> tuple[bytes, ...]:

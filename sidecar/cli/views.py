@@ -56,6 +56,8 @@ def bug_rows(bugs: Sequence[Json], most_symptoms: int | None = None) -> Table:
             place = plain(short_place(bug["file"], bug["line"]), "dim")
             if call := bug.get("called_from"):
                 place = Text.assemble("← ", plain(call))
+            if (own := bug.get("own_state", bug["state"])) != bug["state"]:
+                place.append(f" ({own} here)")
             table.add_row(
                 plain(bug["id"], "bold") if bug is cause else plain(f"└ {bug['id']}"),
                 plain(severity, _STYLES[severity]) if state == "open" else plain(state),

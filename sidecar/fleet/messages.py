@@ -69,7 +69,7 @@ def _checked_fault(fault: Fault) -> Fault:
     """Refuses a fault whose words are unfit for file names and tables, and bounds its text."""
     report, signature = fault.report, fault.signature
     words = (signature.family, signature.other_family, signature.by_position, signature.by_text)
-    keys = (*filter(None, (*words, signature.origin)), *signature.also)
+    keys = (*filter(None, (*words, signature.origin, signature.by_caller)), *signature.also)
     if (
         report.kind != kinds.as_word(report.kind)
         or report.sanitizer not in ORACLES

@@ -5,13 +5,14 @@ never makes them one.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from sidecar.model.crash import Bug
 
 MERGED = "It was merged by hand."
+_MAX_HOLDERS = 8  # of one object, that a later bug may be put under
 
 
 class Join(NamedTuple):
@@ -42,35 +43,38 @@ def latest(*sets: Mapping[str, Correction]) -> dict[str, Correction]:
     return dict(sorted(pairs, key=lambda pair: (pair[1].at, pair[1].cause or "")))
 
 
-def candidates(sightings: Mapping[str, Sequence[Sighting]]) -> dict[str, list[Join]]:
-    """Returns the parents that each bug may have, the best first. The bugs come oldest first.
+def candidates(sightings: Mapping[str, Sequence[Sighting]]) -> list[tuple[str, Join]]:
+    """Returns the bugs, which come oldest first, with each possible parent, the best first.
 
     A bug follows others only if it does so on every input: one that shows it by itself disproves
     that. Likewise it shares only an object that all of its inputs name.
     """
     age = {bug: number for number, bug in enumerate(sightings)}
     holders: defaultdict[str, list[str]] = defaultdict(list)
-    found: dict[str, list[Join]] = {}
+    following: list[tuple[str, Join]] = []
+    sharing: list[tuple[str, Join]] = []
     for bug, seen in sightings.items():
         seen = [each for each in seen if bug not in each.follows]  # another build tells of those
-        joins = found[bug] = []
         if all(each.follows for each in seen):
             votes = Counter(other for each in seen for other in each.follows)
             whys = {other: why for each in seen for other, why in each.follows.items()}
             ranked = sorted(votes, key=lambda other: (-votes[other], age.get(other, 0)))
-            joins += (Join(other, whys[other]) for other in ranked)
+            # In front, so that of two that follow each other the older leads.
+            following[:0] = ((bug, Join(other, whys[other])) for other in ranked)
         objects = [each.shares for each in seen if each.shares]
         for key, why in objects[0].items() if objects else ():
             if all(key in each for each in objects):
-                joins += (Join(other, why) for other in holders[key][:8])
+                sharing += ((bug, Join(other, why)) for other in holders[key][:_MAX_HOLDERS])
                 holders[key].append(bug)
-    return found
+    return following + sharing
 
 
 def join(
-    parents: Mapping[str, Iterable[Join]], corrections: Mapping[str, Correction]
+    bugs: Collection[str],
+    parents: Sequence[tuple[str, Join]],
+    corrections: Mapping[str, Correction],
 ) -> dict[str, Join]:
-    """Returns each symptom's cause. `parents` has every bug, with those that it may have."""
+    """Returns each symptom's cause. A bug gets the first of its `parents` that makes no cycle."""
     chosen: dict[str, Join] = {}
 
     def root(bug: str) -> str:
@@ -82,14 +86,14 @@ def join(
         # A bug that is not here still connects those that the user merged with it.
         if cause and root(cause) != bug:
             chosen[bug] = Join(cause, MERGED)
-    for bug in reversed(list(parents)):  # so that of two that follow each other, the older leads
-        fitting = (each for each in parents[bug] if each.cause in parents)
-        best = next((each for each in fitting if root(each.cause) != bug), None)
-        if best and bug not in corrections:
-            chosen[bug] = best
-    leaders = {bug: bug for bug in parents}
-    joins = {}
-    for bug in parents:
+    # A bug that was split off does not take its former cause along.
+    split = {(bug, parent.cause) for bug, parent in parents if bug in corrections}
+    for bug, parent in parents:
+        is_free = bug not in chosen and bug not in corrections and (parent.cause, bug) not in split
+        if is_free and parent.cause in bugs and root(parent.cause) != bug:
+            chosen[bug] = parent
+    leaders, joins = {bug: bug for bug in bugs}, {}
+    for bug in bugs:
         if (leader := leaders.setdefault(root(bug), bug)) != bug:
             joins[bug] = Join(leader, chosen[bug].why)
     return joins
@@ -102,8 +106,8 @@ def join_across(
 
     One that lists a bug by itself disproves the others' join.
     """
-    parents = {bug: [e for e in said if e] if all(said) else [] for bug, said in bugs.items()}
-    return join(parents, corrections)
+    parents = [(bug, each) for bug, said in bugs.items() if all(said) for each in said if each]
+    return join(bugs, parents, corrections)
 
 
 def as_causes(bugs: Sequence[Bug]) -> list[Bug]:

@@ -93,6 +93,7 @@ class Signature:
     other_family: str | None = None  # which this report cannot tell from its own
     also: tuple[str, ...] = ()  # further keys; a bug that has any of them is this one
     origin: str | None = None  # of an uninitialised value; each one makes a bug of its own
+    by_caller: str | None = None  # `by_position`, if the missing source would show an accessor
     depth: int = field(default=0, compare=False)  # of its place, among the target's own frames
 
     def after(self, cause: str) -> "Signature":

@@ -75,6 +75,7 @@ def bug_json(bug: Bug) -> Json:
         "called_from": bug.called_from,
         "count": bug.count,
         "state": bug.state,
+        "own_state": bug.own_state,
         "input": str(standing.input),
         "reports": [str(evidence.report) for evidence in bug.evidence],
         "summary": lead.summary,
@@ -126,6 +127,9 @@ def facts(bug: Bug, evidence: Evidence) -> list[tuple[str, str]]:
         lines.append(("Flaky", f"repeated in {evidence.repeats} of {runs} alone"))
     if bug.cause:
         lines.append(("Symptom of", f"{bug.cause}. {bug.why}"))
+    if bug.worst.severity != bug.lead.severity:
+        worst = f"A symptom's severity is {bug.worst.severity}: {bug.worst.severity_reason}."
+        lines.append(("Note", worst))
     if bug.state != bug.own_state:
         still = f"This place is {bug.own_state}, but its symptom {bug.standing.id} is {bug.state}."
         lines.append(("Note", still))

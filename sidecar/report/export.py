@@ -193,14 +193,20 @@ def export_files(export: Export) -> dict[str, bytes]:
         f"  {' '.join(_flags(export))}",
         *(line for sentence in _advice(export) for line in textwrap.wrap(sentence, 80)),
     ]
+    tried = [  # the symptoms that the same build shows
+        (bug, each)
+        for bug, _ in export.symptoms
+        for each in bug.evidence
+        if each.build == export.evidence.build and bug.function
+    ]
+    inputs = [*(each.name for each in export.samples), *(f"symptoms/{b.id}" for b, _ in tried)]
     script = render_script(
-        export.evidence,
-        export.bug.function,
+        [(export.evidence, export.bug.function), *((each, bug.function) for bug, each in tried)],
         export.call,
         title=export.title,
         program=export.program,
         advice=advice,
-        inputs=[sample.name for sample in export.samples],
+        inputs=list(dict.fromkeys(inputs)),
         is_harness=export.is_harness,
         has_earlier=bool(export.earlier),
     )

@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import resources
 
 import jinja2
@@ -77,8 +77,7 @@ def _pattern(evidence: Evidence, function: str | None) -> _Pattern:
 
 
 def render_script(
-    evidence: Evidence,
-    function: str | None,
+    faults: Sequence[tuple[Evidence, str | None]],
     call: Call,
     *,
     title: str,
@@ -88,7 +87,18 @@ def render_script(
     is_harness: bool,
     has_earlier: bool,
 ) -> str:
-    """Returns a POSIX script that tries the files `inputs` in turn, until the fault shows."""
+    """Returns a POSIX script that tries the files `inputs` in turn, until a fault shows.
+
+    `faults` are the bug and then its symptoms, each with its function.
+    """
+    evidence, patterns = faults[0][0], [_pattern(*each) for each in faults]
+    pattern = replace(
+        patterns[0],
+        kind="|".join(dict.fromkeys(each.kind for each in patterns)),
+        function="|".join(dict.fromkeys(each.function for each in patterns)),
+        files="|".join(dict.fromkeys(each.files for each in patterns)),
+        depth=max(each.depth for each in patterns),
+    )
     environment = jinja2.Environment(
         trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined
     )
@@ -105,5 +115,5 @@ def render_script(
         is_harness=is_harness,
         has_earlier=has_earlier,
         tries=FLAKY_TRIES if evidence.flaky else 1,
-        pattern=_pattern(evidence, function),
+        pattern=pattern,
     )

@@ -37,7 +37,7 @@ def as_one(group: Sequence[Bug]) -> Bug:
     return replace(
         ranked[0],
         count=sum(bug.count for bug in group),
-        muted=any(bug.muted for bug in group),
+        muted=ranked[0].muted or any(bug.muted and not bug.cause for bug in group),
         found_at=min(bug.found_at for bug in group),
         last_seen=max(bug.last_seen for bug in group),
         harnesses=tuple(name for bug in ranked for name in bug.harnesses),

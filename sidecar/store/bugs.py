@@ -3,7 +3,7 @@ its bug `unwritten`, and evidence is `listed` only once its files exist."""
 
 import json
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 
 import msgpack
@@ -11,7 +11,7 @@ import xxhash
 
 from sidecar.model.bisection import Bisection
 from sidecar.model.build import PLAIN, BuildIdentity
-from sidecar.model.crash import Crash, Fault, Link, Signature, Stall
+from sidecar.model.crash import Crash, Evidence, Fault, Link, Signature, Stack, Stall
 from sidecar.model.job import Replay, Replayed
 from sidecar.model.work import Input
 from sidecar.store.causes import Causes, Muted
@@ -28,6 +28,23 @@ _OWN_HANDLERS = "".join(
     f":handle_{name}=2" for name in ["segv", "sigbus", "abort", "sigill", "sigfpe"]
 )
 _MAX_STALLS = 10  # of each kind, for each build
+
+
+def _rules(version: str) -> str:
+    return version.partition(".")[0]
+
+
+def _looks_unchanged(fault: Fault, evidence: Evidence) -> bool:
+    """Tells whether a fault without its source has the stack of some evidence. Some rules read the
+    source, so its signature may differ for that alone."""
+
+    def calls(stacks: Sequence[Stack]) -> list[object]:
+        own = [frame for stack in stacks[:1] for frame in stack.frames if frame.own][:3]
+        return [(f.function, (f.line or 0) - (f.function_line or 0)) for f in own]
+
+    return (
+        not fault.signature.by_text and calls(fault.report.stacks) == calls(evidence.stacks) != []
+    )
 
 
 class BugWriter:
@@ -125,11 +142,7 @@ class BugWriter:
         about["called_from"] = fault.called_from
         if self._is_fixed(bug):
             about["returned_at"] = time.time()
-            self._execute("UPDATE bugs SET announced = 0 WHERE id = ?", (bug,))
-            # What was muted was the bug before its fix.
-            join = self._causes.joins().get(bug)
-            for each in (bug, *([join.cause] if join and self._is_fixed(join.cause) else [])):
-                self._execute("UPDATE bugs SET muted = 0 WHERE id = ?", (each,))
+            self._execute("UPDATE bugs SET announced = 0, muted = 0 WHERE id = ?", (bug,))
         if fault.plain_crashes is not None:
             about["plain_crashes"] = about["plain_crashes"] or fault.plain_crashes
         self._execute(
@@ -194,49 +207,82 @@ class BugWriter:
     def record_replay(self, build: BuildIdentity, replay: Replay, replayed: Replayed) -> bool:
         """Files what a changed build made of old inputs. Returns whether that fixed their bug."""
         bug, kind, was_fixed = replay.bug, replay.evidence.kind, self._is_fixed(replay.bug)
-        where, key = "WHERE bug = ? AND build = ? AND kind = ?", (bug, build.name, kind)
-        rules, _, content = replay.version.partition(".")
-        new_rules = rules != build.version.partition(".")[0]
+        key = bug, build.name, kind
         if not (replayed.doubt or replay.evidence.flaky):
             self._reproducers.retire(key, but=replayed.stalled)
-
-        shown: list[tuple[str, Fault]] = []
-        for data in replay.inputs:
-            faults = [
-                f
-                if f.compared
-                else replace(f, signature=self._identities.as_shown_by(f.signature, bug))
-                for f in replayed.faults
-                if f.input.data == data
-            ]
-            found = [self._identities.find(fault.signature) for fault in faults]
-            # Its own kind goes first, or another report of that place would open a new bug. Once
-            # its frames have names, its report may prove to be a part of one of another kind.
-            for fault in sorted(faults, key=lambda each: each.report.kind != kind):
-                same = bug not in found and (fault.report.kind == kind or rules == _UNNAMED)
-                if new_rules or fault.unnamed:  # which may tell its other inputs apart
-                    same &= data == replay.inputs[0]
-                elif same:
-                    function = self._about(bug)["function"]
-                    same = self._identities.is_edit_of(fault.signature, bug, function)
-                filed = self._file(replayed.identity or build, fault, bug if same else None)
-                found.append(filed)
-                shown.append((filed, fault))
+        shown = [
+            pair
+            for data in replay.inputs
+            for pair in self._file_replayed(build, replay, replayed, data)
+        ]
         self._execute("UPDATE bugs SET count = 1 WHERE NOT count")  # those that it has opened
         self._touch(bug)
         self._causes.mark_stale()
+        if not any((each, fault.report.kind) == (bug, kind) for each, fault in shown):
+            self._judge_absence(build, replay, replayed, shown)
+        self._reproducers.forget_replaced(key)
 
+        clean = set(replay.inputs).difference(f.input.data for each, f in shown if each == bug)
+        elsewhere = "SELECT 1 FROM evidence WHERE bug = ? AND build != ? AND NOT fixed"
+        # The smallest input may be one that only another build ever showed it for.
+        if not replayed.doubt and (
+            replay.inputs[0] in clean or not self._value(elsewhere, *key[:2])
+        ):
+            self._replace_inputs(bug, clean)
+        for data in replayed.stalled:
+            why = f"It is an input of bug {bug}, on a changed build.\n"
+            self.record_stall(build.name, Stall(replayed.stall or "", Input(data, "replay"), why))
+        if is_fixed_now := self._is_fixed(bug) and not was_fixed:
+            self._execute("UPDATE bugs SET muted = 0 WHERE id = ?", (bug,))
+        return is_fixed_now
+
+    def _file_replayed(
+        self, build: BuildIdentity, replay: Replay, replayed: Replayed, data: bytes
+    ) -> Iterator[tuple[str, Fault]]:
+        """Files the faults of one input, and yields each with its bug. An unknown signature goes
+        under the replayed bug if only its line's text or the rules have changed."""
+        bug, kind, identities = replay.bug, replay.evidence.kind, self._identities
+        faults = [
+            f if f.compared else replace(f, signature=identities.as_shown_by(f.signature, bug))
+            for f in replayed.faults
+            if f.input.data == data
+        ]
+        is_found = any(identities.find(fault.signature) == bug for fault in faults)
+        # Its own kind goes first, or another report of that place would open a new bug. Once its
+        # frames have names, its report may prove to be a part of one of another kind.
+        for fault in sorted(faults, key=lambda each: each.report.kind != kind):
+            if is_found or not (fault.report.kind == kind or _rules(replay.version) == _UNNAMED):
+                is_same = False
+            elif _rules(replay.version) != _rules(build.version) or fault.unnamed:
+                is_same = data == replay.inputs[0]  # new rules may tell its other inputs apart
+            else:
+                function = self._about(bug)["function"]
+                is_same = identities.is_edit_of(fault.signature, bug, function)
+                is_same |= _looks_unchanged(fault, replay.evidence)
+            filed = self._file(replayed.identity or build, fault, bug if is_same else None)
+            is_found |= filed == bug
+            yield filed, fault
+
+    def _judge_absence(
+        self,
+        build: BuildIdentity,
+        replay: Replay,
+        replayed: Replayed,
+        shown: Sequence[tuple[str, Fault]],
+    ) -> None:
+        """Marks evidence that no input shows any more as fixed, unless there is another reason."""
+        bug, kind, rules = replay.bug, replay.evidence.kind, _rules(replay.version)
+        where, key = "WHERE bug = ? AND build = ? AND kind = ?", (bug, build.name, kind)
         alike = [(each, fault) for each, fault in shown if fault.report.kind == kind]
-        if any(each == bug for each, _ in alike):
-            pass
-        elif rules == _UNNAMED and shown and not any(fault.unnamed for fault in replayed.faults):
+        is_same_build = build.version.partition(".")[2] == replay.version.partition(".")[2]
+        if rules == _UNNAMED and shown and not any(fault.unnamed for fault in replayed.faults):
             known = (alike or shown)[0][0]  # it was that bug all along
             self._execute(f"DELETE FROM evidence {where}", key)
             self._execute(f"DELETE FROM reproducers {where}", key)
             self._execute("UPDATE signatures SET bug = ? WHERE bug = ?", (known, bug))
-        elif new_rules and alike and build.version.endswith(f".{content}"):
-            fault = alike[0][1]  # the build is the same, so nothing was fixed
-            link = Link("The present rules take both for one place.", cause=fault.signature)
+        elif alike and (is_same_build or _looks_unchanged(alike[0][1], replay.evidence)):
+            fault = alike[0][1]  # only its signature has changed, and another bug has that
+            link = Link("Both are now taken for one place.", cause=fault.signature)
             self._reproducers.offer(key, replace(fault, links=(link,)))
             self._execute(f"UPDATE evidence SET version = ? {where}", (build.version, *key))
         elif replayed.doubt:  # its version stays, so that it is tried again
@@ -250,14 +296,6 @@ class BugWriter:
                 f"{change} AND version != ?",
                 (not replayed.stall, build.version, *key, build.version),
             )
-        self._reproducers.forget_replaced(key)
-        clean = set(replay.inputs).difference(f.input.data for each, f in shown if each == bug)
-        if replay.inputs[0] in clean and not replayed.doubt:
-            self._replace_inputs(bug, clean)
-        for data in replayed.stalled:
-            why = f"It is an input of bug {bug}, on a changed build.\n"
-            self.record_stall(build.name, Stall(replayed.stall or "", Input(data, "replay"), why))
-        return self._is_fixed(bug) and not was_fixed
 
     def _replace_inputs(self, bug: str, clean: Collection[bytes]) -> None:
         """Gives a bug that is fixed in part a first and a smallest input that still show it."""

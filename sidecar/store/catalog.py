@@ -6,27 +6,25 @@ import shlex
 import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgpack
 
 from sidecar.model.build import BuildIdentity
 from sidecar.model.campaign import Campaign
-from sidecar.model.causes import as_causes
 from sidecar.model.crash import SEVERITIES, STATES, Bug, Evidence, Frame, Outline, Stack
 from sidecar.model.errors import SetupError
 from sidecar.model.job import Replay
 from sidecar.model.target import Target
 from sidecar.model.text import printable
 from sidecar.oracles import oracle_named
-from sidecar.store.causes import Causes
+from sidecar.store.causes import AWAITING_SECONDS, Causes
 from sidecar.store.database import Database
 from sidecar.store.facts import AWAITING_CAUSE
 from sidecar.store.reproducers import Reproducers
 
 _SAYS_LITTLE = ("SEGV", "BUS", "FPE", "ILL", "TRAP", "use-of-uninitialized-value")
-_AWAITING_SECONDS = 10
 
 
 class Announced(enum.IntEnum):
@@ -95,12 +93,16 @@ class Catalog:
             "listed AND substr(id, 1, length(?1)) = ?1", printable(given.lower())
         )
         chosen = choose_bug([[bug.id] for bug in matches], given, self.campaign.out)
-        return self._with_symptoms(matches[chosen])
+        return self._with_symptoms([matches[chosen]])[0]
 
-    def _with_symptoms(self, bug: Bug) -> Bug:
-        ids = [each for each, join in self._causes.joins().items() if join.cause == bug.id]
+    def _with_symptoms(self, bugs: Sequence[Bug]) -> list[Bug]:
+        joins, wanted = self._causes.joins() if bugs else {}, {bug.id for bug in bugs}
+        ids = [each for each, join in joins.items() if join.cause in wanted]
+        symptoms = defaultdict(list)
         among = "listed AND id IN (SELECT value FROM json_each(?))"
-        return as_causes([bug, *(self._select(among, json.dumps(ids)) if ids else ())])[0]
+        for each in self._select(among, json.dumps(ids)) if ids else ():
+            symptoms[each.cause].append(each)
+        return [replace(bug, symptoms=tuple(symptoms[bug.id])) for bug in bugs]
 
     def states(self) -> dict[str, int]:
         """Counts the causes in each state, which is cheaper than reading them."""
@@ -177,12 +179,14 @@ class Catalog:
         """Returns the bugs at a stage. If `patient`, none whose cause is about to be filed."""
         bugs = self._select("listed AND announced = ?", stage)
         awaiting = self.database.fact(AWAITING_CAUSE) if bugs and patient else {}
-        due = (b for b in bugs if awaiting.get(b.id, 0) < time.time() - _AWAITING_SECONDS)
-        return list(map(self._with_symptoms, due))
+        due = (b for b in bugs if awaiting.get(b.id, 0) < time.time() - AWAITING_SECONDS)
+        return self._with_symptoms(list(due))
 
     def is_news(self, bug: Bug) -> bool:
         """Tells whether to announce a bug. A symptom is news only if its cause counts as fixed."""
-        return not bug.muted and (not bug.cause or self.own_states().get(bug.cause) == "fixed")
+        question = "SELECT min(fixed) FROM evidence WHERE bug = ?"
+        is_news = not bug.cause or self._value(question, bug.cause)
+        return bool(is_news) and bug.own_state not in ("muted", "fixed")
 
     def advance(self, bug: Bug, stage: Announced) -> None:
         """Moves a bug on from the stage before. One that has come back meanwhile starts again."""

@@ -5,6 +5,7 @@ import json
 import time
 from collections import defaultdict
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from sidecar.model import causes
 from sidecar.model.causes import Correction, Join, Sighting
@@ -12,6 +13,8 @@ from sidecar.model.crash import Signature
 from sidecar.store import facts
 from sidecar.store.database import Database
 from sidecar.store.identity import Identities
+
+AWAITING_SECONDS = 10  # for which a bug is not announced, since it may yet prove a symptom
 
 
 class Muted(enum.IntEnum):
@@ -21,6 +24,27 @@ class Muted(enum.IntEnum):
     ALONE = 1  # by a release that knew no causes
     WITH_SYMPTOMS = 2
     BY_ITS_CAUSE = 3
+
+
+class _State(NamedTuple):
+    muted: Muted
+    suppressed: bool
+    fixed: bool
+
+    def may_lead(self, symptom: "_State") -> bool:
+        """A bug that was silenced by itself does not take an open one with it."""
+        is_silenced = self.muted is Muted.ALONE or self.suppressed
+        return not is_silenced or bool(symptom.muted or symptom.suppressed)
+
+    def muted_under(self, cause: "_State | None") -> Muted:
+        """A symptom is muted with its cause, and stays so if only that is fixed."""
+        if self.muted in (Muted.ALONE, Muted.WITH_SYMPTOMS):
+            return self.muted
+        if not cause or self.fixed:
+            return Muted.NO
+        if cause.fixed:
+            return self.muted
+        return Muted.BY_ITS_CAUSE if cause.muted is Muted.WITH_SYMPTOMS else Muted.NO
 
 
 class Causes:
@@ -50,31 +74,36 @@ class Causes:
         if not self._database.fact(facts.JOINS_ARE_STALE):
             return False
         with self._database.transaction():
-            rows = self._execute("SELECT id, muted, suppressed FROM bugs ORDER BY rowid")
-            silence = {bug: (Muted(muted), bool(suppressed)) for bug, muted, suppressed in rows}
-            sightings, awaiting = self._sightings()
-            parents = causes.candidates({bug: sightings[bug] for bug in silence})
-
-            def may_join(bug: str, cause: str) -> bool:
-                """A bug that was silenced by itself does not take an open one with it."""
-                muted, suppressed = silence.get(cause, (Muted.NO, False))
-                return any(silence[bug]) or not (muted is Muted.ALONE or suppressed)
-
-            parents = {b: [j for j in js if may_join(b, j.cause)] for b, js in parents.items()}
+            rows = self._execute(
+                "SELECT id, muted, suppressed, min(fixed) FROM bugs JOIN evidence ON bug = id "
+                "GROUP BY id ORDER BY bugs.rowid"
+            )
+            bugs = {bug: _State(Muted(muted), *rest) for bug, muted, *rest in rows}
             before, corrections = self.joins(), self.corrections()
-            joins = causes.join(parents, corrections)
-            for bug, (muted, _) in silence.items():
-                inherits = bug in joins and silence[joins[bug].cause][0] is Muted.WITH_SYMPTOMS
-                if muted is (Muted.NO if inherits else Muted.BY_ITS_CAUSE):
-                    self._inherit(bug, Muted.BY_ITS_CAUSE if inherits else Muted.NO)
+            sightings, awaiting = self._sightings()
+            # A fixed bug has no new evidence, and its old keys may not fit the new ones.
+            parents = [(bug, j) for bug, j in before.items() if bug in bugs and bugs[bug].fixed]
+            parents += [
+                (bug, parent)
+                for bug, parent in causes.candidates({bug: sightings[bug] for bug in bugs})
+                if parent.cause in bugs and bugs[parent.cause].may_lead(bugs[bug])
+            ]
+            joins = causes.join(bugs, parents, corrections)
+
+            since, now = self._database.fact(facts.AWAITING_CAUSE), time.time()
+            for bug, state in bugs.items():
+                cause = bugs[joins[bug].cause] if bug in joins else None
+                if (muted := state.muted_under(cause)) is not state.muted:
+                    self._inherit(bug, muted)
                 if joins.get(bug) != before.get(bug):
                     self._execute("UPDATE bugs SET unwritten = unwritten + 1 WHERE id = ?", (bug,))
-                if bug in before and bug not in joins and bug not in corrections:
+                if bug in before and not cause and bug not in corrections:
                     self._execute("UPDATE bugs SET announced = 0 WHERE id = ?", (bug,))
-            since = self._database.fact(facts.AWAITING_CAUSE)
-            self._database.set_fact(
-                facts.AWAITING_CAUSE, {bug: since.get(bug, time.time()) for bug in awaiting}
-            )
+                    since[bug] = now  # the next replay may join it again
+            kept = {bug: at for bug, at in since.items() if at > now - AWAITING_SECONDS}
+            waits = {bug: at for bug, at in kept.items() if bug not in joins}
+            waits |= {bug: since.get(bug, now) for bug in awaiting}
+            self._database.set_fact(facts.AWAITING_CAUSE, waits)
             self._database.set_fact(facts.JOINS, joins)
             self._database.set_fact(facts.JOINS_ARE_STALE, False)
         return True
@@ -89,12 +118,12 @@ class Causes:
         """Returns each bug's sightings, and the bugs that follow a fault which is not filed yet."""
         identities, awaiting = Identities(self._database), set()
         sightings: defaultdict[str, list[Sighting]] = defaultdict(list)
-        # Fixed ones count only if all are. Likewise those that no other build was asked about.
+        # Fixed ones count only if all are. Likewise those that were made knowing less.
         question = (
             "SELECT bug, about FROM (SELECT *, min(fixed) OVER (PARTITION BY bug) AS all_fixed, "
-            "max(compared) OVER (PARTITION BY bug, build, kind, fixed) AS any_compared FROM "
-            "(SELECT id, bug, build, kind, fixed, compared, about FROM reproducers)) "
-            "WHERE fixed = all_fixed AND compared = any_compared ORDER BY id"
+            "max(informed) OVER (PARTITION BY bug, build, kind, fixed) AS most_informed FROM "
+            "(SELECT id, bug, build, kind, fixed, informed, about FROM reproducers)) "
+            "WHERE fixed = all_fixed AND informed = most_informed ORDER BY id"
         )
         for bug, text in self._execute(question) if self._database.format >= 3 else ():
             follows, shares = dict[str, str](), dict[str, str]()

@@ -65,7 +65,7 @@ CREATE INDEX waiting_crashes ON fuzzer_crashes (owed) WHERE owed IS NOT NULL;
 CREATE TABLE reproducers (
     id INTEGER PRIMARY KEY AUTOINCREMENT, bug TEXT NOT NULL, build TEXT NOT NULL,
     kind TEXT NOT NULL, way TEXT NOT NULL, caller TEXT NOT NULL, fixed INTEGER NOT NULL DEFAULT 0,
-    compared INTEGER NOT NULL, about TEXT NOT NULL, input BLOB NOT NULL,
+    informed INTEGER NOT NULL, about TEXT NOT NULL, input BLOB NOT NULL,
     UNIQUE (bug, build, kind, way));
 """,
 }

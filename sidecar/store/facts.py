@@ -24,9 +24,7 @@ FOLLOWED = Fact[Json]("followed", {})  # libFuzzer's corpora and artifact prefix
 JOINS = Fact[Json]("joins", {})
 JOINS_ARE_STALE = Fact[bool]("joins_are_stale", False)
 CORRECTIONS = Fact[Json]("corrections", {})
-AWAITING_CAUSE = Fact[Json](
-    "awaiting_cause", {}
-)  # since when it follows a fault that is no bug yet
+AWAITING_CAUSE = Fact[Json]("awaiting_cause", {})  # since when its cause may be about to be filed
 
 # For `status`.
 UNREAD = Fact[Json]("unread", {})  # of the saved inputs: their `count`, and the `first` with why

@@ -75,6 +75,8 @@ class Identities:
         return not comparable and signature.function == function
 
     def _find(self, signature: Signature, ignore_text: bool = False) -> tuple[str, str | None]:
+        if bug := self._of_caller(signature):
+            return signature.family, bug
         for family, key in keys_of(signature):
             row = self._execute(
                 "SELECT bug, has_text FROM signatures WHERE family = ? AND key = ?", (family, key)
@@ -82,6 +84,10 @@ class Identities:
             if row and (ignore_text or not is_other_code(signature, key, has_text=row[1])):
                 return family, row[0]
         return signature.family, None
+
+    def _of_caller(self, signature: Signature) -> str | None:
+        question = "SELECT bug FROM signatures WHERE family = ? AND key = ?"
+        return signature.by_caller and self._value(question, signature.family, signature.by_caller)
 
     def all(self) -> list[tuple[str, str, str, bool]]:
         """Returns each family, key and bug, and whether the place is known by its text."""
@@ -114,6 +120,8 @@ class Identities:
     def file(self, signature: Signature, bug: str) -> None:
         """Files a signature under a bug. One that fits two families claims both weakly, until a
         clearer one settles it."""
+        if self._of_caller(signature):  # its own keys are those of every caller
+            return
         family, known = self._find(signature)
         if signature.origin:
             row = ORIGIN, f"{known or bug}-{signature.origin}", bug

@@ -28,7 +28,10 @@ class Reproducers:
         links = sorted(
             link.shared or (link.cause and link.cause.by_position) or "" for link in fault.links
         )
-        way = xxhash.xxh3_64_hexdigest(ascii((fault.callers, links, fault.compared)).encode())
+        informed = (
+            2 * bool(fault.signature.by_text) + fault.compared
+        )  # by the source, and by builds
+        way = xxhash.xxh3_64_hexdigest(ascii((fault.callers, links, informed)).encode())
         caller = ascii(fault.callers[:1])
         question = f"SELECT way, caller FROM reproducers WHERE {_OF_EVIDENCE} AND NOT fixed"
         kept = dict(self._execute(question, key))
@@ -40,10 +43,10 @@ class Reproducers:
             return False
         about = {"callers": fault.callers, "links": fault.links}
         self._execute(
-            "INSERT INTO reproducers (bug, build, kind, way, caller, about, input, compared) "
+            "INSERT INTO reproducers (bug, build, kind, way, caller, about, input, informed) "
             "VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) "
             "ON CONFLICT DO UPDATE SET fixed = 0, about = ?6, input = ?7",
-            (*key, way, caller, json.dumps(about, default=vars), fault.input.data, fault.compared),
+            (*key, way, caller, json.dumps(about, default=vars), fault.input.data, informed),
         )
         return True
 

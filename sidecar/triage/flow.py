@@ -12,6 +12,7 @@ from sidecar.model.crash import Frame
 from sidecar.triage.names import short_name
 from sidecar.triage.source import Place, Source, advanced, assignments, values, variables
 
+MASK = re.compile(r"[\w)\]]\s*&\s*[\dA-Z(]")
 RESULT = "_result_"  # stands for the value of the faulty expression, which has no name
 
 
@@ -31,6 +32,11 @@ def shared_depth(first: Sequence[Frame], later: Sequence[Frame]) -> int:
     return depth
 
 
+def reads(text: str, bad: set[str]) -> set[str]:
+    """Returns the bad variables in a value. A mask makes any value as good as another."""
+    return set() if MASK.search(text) else values(text) & bad
+
+
 def _run(place: Place, start: int, stop: int, bad: set[str]) -> set[str]:
     """Returns the variables that are bad after some statements of a function."""
     bad = set(bad)
@@ -38,7 +44,7 @@ def _run(place: Place, start: int, stop: int, bad: set[str]) -> set[str]:
         statement = place.statements[index]
         is_loop = statement.keyword in ("for", "while")
         for each in assignments(statement.text):
-            if values(each.value) & bad:
+            if reads(each.value, bad):
                 bad.add(each.target)
             elif each.replaces:
                 bad.discard(each.target)

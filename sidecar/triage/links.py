@@ -12,13 +12,12 @@ from sidecar.model.crash import Frame, Link, Report, Signature, short_place
 from sidecar.oracles.base import LEAK
 from sidecar.triage import kinds
 from sidecar.triage.crash import TriagedCrash
-from sidecar.triage.flow import RESULT, carried, shared_depth
-from sidecar.triage.objects import own_frames, shared_objects
-from sidecar.triage.source import Place, Source, assignments, values, variables
+from sidecar.triage.flow import RESULT, carried, reads, shared_depth
+from sidecar.triage.objects import is_null, own_frames, shared_objects
+from sidecar.triage.source import Place, Source, assignments, first_variable, values, variables
 
 _NUMBER = re.compile(r"(?<![\w.])-?\d[\d.]*(?:e[-+]?\d+)?\b")
 _NEAR = re.compile(r"is located \d{1,3} bytes|runtime error: index \d{1,3} ")
-_NULL_PAGE = 1 << 12
 
 
 def may_explain(other: Build, build: Build, crash: TriagedCrash) -> bool:
@@ -103,7 +102,7 @@ def _way(first: TriagedCrash, later: TriagedCrash, source: Source, *, same_run: 
         is_garbage = report.kind == kinds.UNINITIALISED and "dealloc" in report.stacks[-1].title
         if is_garbage and _comes_before(ours, theirs):
             return "and this value comes from memory that is not allocated"
-        is_wild = report.kind in kinds.WILD and (report.address or _NULL_PAGE) >= _NULL_PAGE
+        is_wild = report.kind in kinds.WILD and not is_null(report)
         if is_wild and _writes(cause, ours, source):
             return "a write that corrupts memory before this wild access"
 
@@ -113,13 +112,11 @@ def _way(first: TriagedCrash, later: TriagedCrash, source: Source, *, same_run: 
     if not (start := Place.of(ours[0], source) if ours else None):
         return f"with the same {value} in the same call" if is_same and is_one_call else None
 
-    operands = set()
-    if is_same and cause.kind != kinds.BAD_INDEX:
-        operands = variables(start.expression, holders=False)
-    elif kinds.family(cause.kind) in ("memory", "lifetime") or cause.kind == kinds.MISALIGNED:
-        operands = start.indexes or variables(start.operand, holders=False)
-        operands = operands if cause.kind != kinds.MISALIGNED else variables(start.operand)
-    bad = operands | (set() if cause.kind in kinds.RIGHT_RESULT else {RESULT})
+    operands = _bad_operands(cause, start, is_same=is_same)
+    if is_null(report) and not is_null(cause):  # a bad offset does not make a pointer null
+        operands = set()
+    has_result = cause.kind not in kinds.RIGHT_RESULT and cause.access != "write"
+    bad = operands | ({RESULT} if has_result else set())
     # A build that stops at the first fault cannot tell whether the second is its consequence.
     most_calls = 2 if cause.is_fatal and report.kind != kinds.UNINITIALISED else 4
     for frames, what in _later_sites(report):
@@ -127,13 +124,27 @@ def _way(first: TriagedCrash, later: TriagedCrash, source: Source, *, same_run: 
             place, bad_there = reached
             is_access = what == "access"
             used = variables(place.operand) if is_access else values(place.expression)
-            if names := used & bad_there:
+            is_masked = is_access and place.indexes and not reads(place.operand, bad_there)
+            if not is_masked and (names := used & bad_there):
                 name = min(names).lstrip(".").removesuffix("[]")
                 subject = "its result" if name == RESULT else f"`{name}`"
                 if is_same and names & operands:
                     return f"with the same {value}"
                 return f"and {subject} carries the bad value to this {what}"
     return None
+
+
+def _bad_operands(report: Report, place: Place, *, is_same: bool) -> set[str]:
+    """Returns the variables that are at fault. With `is_same`, a later report has their value."""
+    if is_null(report) or report.kind == kinds.MISALIGNED:
+        return set(filter(None, [first_variable(place.operand)]))
+    if is_same and report.kind != kinds.BAD_INDEX:
+        return variables(place.expression, holders=False)
+    if kinds.family(report.kind) not in ("memory", "lifetime"):
+        return set()
+    found = place.indexes or variables(place.operand, holders=False)
+    is_in_libc = not report.frames[0].own  # which does not tell the argument at fault
+    return set() if is_in_libc and len(found) > 1 else found
 
 
 def _comes_before(first: Sequence[Frame], later: Sequence[Frame]) -> bool:

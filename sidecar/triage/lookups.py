@@ -40,11 +40,7 @@ def lookup_behind(place: Place, frame: Frame, source: Source) -> str | None:
 def _only_value(name: str, place: Place, lines: Sequence[str]) -> str | None:
     """Returns the last value of a local variable, or the only one that its file gives a member."""
     if name[0] != ".":
-        before = [each.text for each in place.statements[1 : place.index]]
-        given = [each for text in before for each in assignments(text) if each.target == name]
-        is_cursor = name in advanced(";".join(each.text for each in place.statements))
-        is_fixed = given and given[-1].replaces and not is_cursor
-        return given[-1].value if is_fixed else None
+        return place.value_of(name)
     # Other structures may have a member of that name, so its holder's name counts too.
     holder = re.search(rf"\b(\w+)\s*(?:->|\.){name[1:]}\b", place.operand)
     chain = rf"\b{holder[1] if holder else ''}\s*(?:->|\.){name[1:]}"

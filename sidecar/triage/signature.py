@@ -14,7 +14,7 @@ import xxhash
 
 from sidecar.model.crash import Frame, Report, Signature
 from sidecar.triage import helpers, kinds, names
-from sidecar.triage.source import Place
+from sidecar.triage.source import Place, Source
 from sidecar.triage.stacks import Symbols
 
 RULES_VERSION = 2
@@ -39,9 +39,18 @@ def sign(report: Report, symbols: Symbols) -> Signature:
         return Signature(family, _digest(where), None, None, None, None, conclusive=False)
 
     top, places, conclusive = _blame(report.kind, own, symbols)
+    # Only the source tells these accessors, so their callers' key must be known without it too.
+    by_caller, is_access = None, family in ("memory", "lifetime")
+    if is_access and places == own[:1] != own and report.kind not in kinds.AT_ALLOCATOR:
+        _, calls, is_deep = _blame(report.kind, own[1:], symbols)
+        by_caller = _digest("accessor", _function_of(top), *map(_by_position, calls))
+        if (place := Place.of(top, symbols.source)) and place.assembles_number:
+            places, conclusive = calls, is_deep
     texts = [_by_text(frame, symbols.source(frame.file, frame.module)) for frame in places]
     by_text = _digest("text", *texts) if all(texts) else None
     by_position = _digest(*map(_by_position, places))
+    if by_caller and places != own[:1]:
+        by_position, by_text = by_caller, by_text and _digest("accessor", by_text)
     # MSan calls freed memory uninitialised, too.
     other_family = "lifetime" if report.kind == kinds.UNINITIALISED else None
     return Signature(
@@ -52,6 +61,7 @@ def sign(report: Report, symbols: Symbols) -> Signature:
         conclusive,
         other_family,
         origin=_origin(report),
+        by_caller=None if by_text else by_caller,
         depth=own.index(places[-1]),
     )
 
@@ -94,8 +104,6 @@ def _blame(kind: str, own: list[Frame], symbols: Symbols) -> tuple[Frame, list[F
         is_helper = names.is_allocation_wrapper
     elif family in ("memory", "lifetime"):
         is_helper = names.is_accessor
-        if own[1:] and (place := Place.of(own[0], symbols.source)) and place.assembles_number:
-            return own[0], *_blame(kind, own[1:], symbols)[1:]
     else:
         return own[0], own[:1], True
     index = next((index for index, frame in enumerate(own) if not is_helper(frame)), None)
@@ -113,6 +121,11 @@ def _by_position(frame: Frame) -> tuple[object, ...]:
     if frame.line:
         return *_function_of(frame), frame.line - (frame.function_line or 0)
     return *_function_of(frame), "offset", frame.offset - (frame.function_offset or 0)
+
+
+def key_of(frame: Frame, source: Source) -> object:
+    """Returns what tells a frame's line from others, also after lines have moved."""
+    return _by_text(frame, source(frame.file, frame.module)) or _by_position(frame)
 
 
 def _squeezed(line: str) -> str:

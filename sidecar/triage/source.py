@@ -23,11 +23,13 @@ _NO_CODE = re.compile(
     re.DOTALL | re.MULTILINE,
 )
 _HEADER = re.compile(r"\s*(?:(?:else|case [\w: ]*:|default\s*:)\s*)?(if|while|for|switch)\s*\(")
-_CAST = re.compile(r"(?<![\w)\]])(?<!if )(?<!while )\(\s*[\w ]+\**\s*\)(?=\s*[\w(])|sizeof\s*\w*")
-_NAME = re.compile(r"(?P<member>->|\.)?\s*\b(?P<name>[A-Za-z_]\w*+)(?=\s*+(?P<next>->|[.(\[]?))")
+_CAST = re.compile(r"(?<![\w)\]])(?<!if )(?<!while )\([\w\s]++\**+\s*+\)(?=\s*+[\w(])|sizeof\s*\w*")
+_NAME = re.compile(
+    r"(?:(?P<member>->|\.)\s*+)?\b(?P<name>[A-Za-z_]\w*+)(?=\s*+(?P<next>->|[.(\[]?))"
+)
 _ASSIGNMENT = re.compile(r"(?<![=!<>])(?P<operator>[-+*/%&|^]|<<|>>)?=(?!=)")
 _SEPARATOR = re.compile(rf"[(\[,;]|{_ASSIGNMENT.pattern}")
-_ADVANCE = re.compile(r"(->|\.)?\s*\b(\w+)\)?\s*(?:\+\+|--|[-+]=)|(?:\+\+|--)\s*([\w>.-]+)")
+_ADVANCE = re.compile(r"(?:(->|\.)\s*+)?\b(\w++)\)?\s*+(?:\+\+|--|[-+]=)|(?:\+\+|--)\s*+([\w>.-]+)")
 _KEYWORD = re.compile(
     r"if|else|for|while|do|switch|case|default|return|goto|break|continue|const|static|volatile"
     r"|struct|unsigned|signed|char|short|int|long|float|double|void|bool|auto|this|true|false"
@@ -67,6 +69,13 @@ def variables(text: str, *, holders: bool = True) -> set[str]:
         if match["next"] != "(" and not _KEYWORD.fullmatch(match["name"]) and holders >= is_holder:
             found.add("." * bool(match["member"]) + match["name"])
     return found
+
+
+def first_variable(text: str) -> str | None:
+    """Returns the variable with which an expression begins: the `p` of `p->a[i]`."""
+    found = variables(text)
+    names = (match["name"] for match in _NAME.finditer(text) if not match["member"])
+    return next((name for name in names if name in found), None)
 
 
 def values(text: str) -> set[str]:
@@ -118,7 +127,7 @@ class Statement:
 @functools.lru_cache(maxsize=64)
 def _statements(source: str) -> tuple[Statement, ...]:
     """Splits the function with which `source` begins."""
-    text = _NO_CODE.sub(lambda match: re.sub(r"[^\n]", " ", match[0]), source)
+    text = _NO_CODE.sub(lambda m: re.sub(r"[^\n]", " ", m[0]), source.replace(r"'\0'", "0   "))
     found: list[Statement] = []
     blocks: tuple[int, ...] = ()
     start = depth = 0
@@ -127,8 +136,9 @@ def _statements(source: str) -> tuple[Statement, ...]:
         depth = max(depth + (sign == "(") - (sign == ")"), 0)
         if depth or (sign == ")" and not _HEADER.match(text, start)):
             continue
-        if (words := text[start : end if sign == ")" else end - 1]).strip():
-            found.append(Statement(words[:_MAX_STATEMENT_BYTES], start, blocks))
+        stop = end if sign == ")" else end - 1
+        if words := text[start:stop].lstrip():
+            found.append(Statement(words[:_MAX_STATEMENT_BYTES], stop - len(words), blocks))
         start = end
         if sign == "{":
             blocks += (end,)
@@ -218,6 +228,13 @@ class Place:
         named = re.compile(rf"\b{re.escape(function)}\s*\(")
         call = named.search(self.operand) and self.operand
         return _arguments(call or self.text, named) or _arguments(self.operand, "(")
+
+    def value_of(self, name: str) -> str | None:
+        """Returns what a local variable was last given before this place, unless it is counted."""
+        before = (each.text for each in self.statements[1 : self.index])
+        given = [each for text in before for each in assignments(text) if each.target == name]
+        is_counted = name in advanced(";".join(each.text for each in self.statements))
+        return given[-1].value if given and given[-1].replaces and not is_counted else None
 
     def body(self, index: int) -> str:
         """Returns the text that the header at `index` governs."""

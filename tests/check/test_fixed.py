@@ -1,5 +1,6 @@
 """A build is its executable and its libraries. Only its own program and surroundings fix a bug."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -176,8 +177,10 @@ def test_a_cause_is_open_while_a_symptom_shows(shell, callers):
     words = ("check", "-o", "out", "-w", callers("4,1", "5,1<<30"), inputs)
     cause, symptom = (bug["id"] for bug in shell.json(*words, status=1))
     shell.sidecar("merge", "out", cause, symptom)
+    shell.sidecar("export", "out", cause, "-o", "handed")
     half = callers(_SOUND, "5,1<<30")
     assert symptom in shell.sidecar("repro", "out", cause, "-w", half, status=1).stdout
+    shell.run("sh", "handed/reproduce.sh", half, status=1)
     shell.sidecar("attach", "out", "--once", "--fail-on-bug", status=1)
     (entry,) = shell.json("bugs", "out")
     assert (entry["id"], entry["state"], Path(entry["input"]).read_bytes()) == (cause, "open", b"f")
@@ -191,6 +194,7 @@ def test_a_muted_bug_that_is_fixed_and_returns_is_told_again(shell, callers):
     assert "bug is back" not in shell.sidecar("attach", "out", "--once", "--fail-on-bug").stderr
     callers(_SOUND, _SOUND)
     assert "bug is fixed" in shell.sidecar("attach", "out", "--once").stderr
+    assert states(shell) == {"width_of": "fixed"}
     callers("4,1", _SOUND)
     assert "bug is back" in shell.sidecar("attach", "out", "--once").stderr
     assert states(shell) == {"width_of": "open"}
@@ -223,3 +227,29 @@ def test_each_origin_of_an_uninitialised_value_is_a_bug_and_is_fixed_by_itself(s
     build("calloc(1,1)")
     shell.sidecar("attach", "out", "--once")
     assert [bug["state"] for bug in shell.bugs()] == ["fixed", "open"]
+
+
+_ACCESSOR = """
+#include <stddef.h>
+volatile int sink;
+static int pair(const char *p) { return p[0] << 8 | p[1]; }
+static void width(const char *data) { sink = pair(data + 1); }
+static void height(const char *data) { sink = pair(data + 2); }
+int LLVMFuzzerTestOneInput(const char *data, size_t size) {
+  if (size && *data == 'w') width(data);
+  if (size && *data == 'h') height(data);
+  return 0;
+}
+"""
+
+
+def test_a_source_that_is_edited_after_the_build_neither_fixes_nor_opens_a_bug(shell, programs):
+    (source := shell.folder / "pair.c").write_text(_ACCESSOR)
+    build, inputs = shell.folder / "t.asan", shell.files("out/default/queue", b".", b"w", b"h")
+    install(programs.build(source, "asan", *LIBFUZZER, "-O0"), build)
+    found = shell.json("check", "-o", "out", "-w", build, inputs, status=1)
+    assert [bug["called_from"].split()[0] for bug in found] == ["width", "height"]
+    install(programs.build(source, "asan", *LIBFUZZER, "-O0", "-fPIC", "-DOTHER"), build)
+    os.utime(build, (1, 1))
+    shell.sidecar("attach", "out", "--once")
+    assert {(b["id"], b["state"]) for b in shell.bugs()} == {(b["id"], "open") for b in found}

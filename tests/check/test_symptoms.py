@@ -74,7 +74,10 @@ def test_an_input_that_shows_a_symptom_alone_makes_it_a_cause(shell, programs):
         shell.sidecar("check", *words, status=1)
         return [len(bug["symptoms"]) for bug in shell.json("bugs", "out")]
 
-    assert (entries(b"e44"), entries(b"e14")) == ([1], [0, 0])
+    assert entries(b"e44") == [1]
+    shell.sidecar("mute", "out", shell.bugs()[0]["id"])
+    assert entries(b"e14") == [0, 0]
+    assert [bug["state"] for bug in shell.bugs()] == ["muted", "open"]
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ def seen(follows="", shares=""):
 
 
 def causes(corrections=None, **sightings):
-    joins = join(candidates(sightings), corrections or {})
+    joins = join(sightings, candidates(sightings), corrections or {})
     return {bug: each.cause for bug, each in joins.items()}
 
 
@@ -32,6 +32,12 @@ def test_a_bug_that_two_causes_reach_does_not_join_them():
 
 def test_the_oldest_bug_of_an_object_leads():
     assert causes(b=[seen(shares="x"), seen()], a=[seen(shares="xy")]) == {"a": "b"}
+
+
+def test_a_bug_that_follows_another_is_its_symptom_whatever_they_share():
+    both = {"s": [seen("c", "x")], "c": [seen(shares="x")]}
+    assert causes(**both) == {"s": "c"}
+    assert causes({"s": Correction(1, None)}, **both) == {}
 
 
 def test_the_users_latest_word_stands_against_the_evidence():

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #define SCALED(sample) ((sample) * 0x20000000)
+#define TIMES(a, b) ((a) * (b))
 #define LARGER(a, b) ((a) > (b) ? (a) : (b))
 
 #define APART __attribute__((noinline)) static
@@ -172,12 +173,14 @@ static void two_checks(const uint8_t *p, size_t size) {
 static int left_sample(int value) { return SCALED(value); }   // macro
 static int right_sample(int value) { return SCALED(value); }  // macro
 
-// INPUTS "o09" "o19" "o29" "o39"
+// INPUTS "o09" "o19" "o29" "o39" "o49" "o59"
 static void macros(int which, int value) {
   if (which == 0) sink = left_sample(value);
   if (which == 1) sink = right_sample(value);
   if (which == 2) sink = LARGER(value * 0x20000000, 1);  // first argument
   if (which == 3) sink = LARGER(value * 0x30000000, 1);  // second argument
+  if (which == 4) sink = TIMES(value, 536870912);  // first product
+  if (which == 5) sink = TIMES(value, 536870912);  // second product
 }
 
 static int word_at(const uint8_t *p) { return p[0] << 8 | p[1]; }
@@ -205,6 +208,60 @@ static void read_offsets(const uint8_t *file) {
   sink = word_at(file + head);  // head offset
   int names = next_byte(&p);
   sink = word_at(file + names);  // names offset
+}
+
+APART struct session *session_numbered(int number) { return number ? calloc(1, 8) : NULL; }
+APART void touch(struct session *s) { s->age = 0; }  // null result
+
+// INPUTS "v00" "v01"
+static void null_result(int number, int which) {
+  struct session *found = session_numbered(number);
+  if (which == 1) touch(found);
+  sink = found->id;  // null result
+}
+
+// A bad write, and then a null pointer that it has nothing to do with.
+// INPUTS "w40"
+static void write_and_null(int channel, int number) {
+  mixer.pitch[channel] = 1;  // channel
+  struct session *s = session_numbered(number);
+  sink = s->id;  // no session
+}
+
+// The hash may wrap. The mask is too wide whether it does or not.
+// INPUTS "x9"
+static void masked(int seed) {
+  char *volatile table = calloc(4, 1);
+  int hash = seed * 0x20000000 + 5;  // hash
+  sink = table[hash & 7];            // mask
+  free(table);
+}
+
+// The width overflows the first product, or only the second.
+// INPUTS "y9" "y1"
+static void ever_larger(int width) {
+  int stride = width * 0x20000000;  // too wide
+  sink = stride * 8;                // too wide
+}
+
+APART int letters(const char *s) {
+  int count = 0;
+  while (s[count]) count += 1 + (s[count] == '\\');  // escape
+  return count;
+}
+
+APART int quoted(const char *s) {
+  int count = 0;
+  while (s[count] != '"') count++;  // quote
+  return count;
+}
+
+// Two scanners pass the end of a string that has its terminator.
+// INPUTS "z0" "z1"
+static void scanners(int which) {
+  char *text = strcpy(malloc(3), "a\\");
+  sink = which ? quoted(text) : letters(text);
+  free(text);
 }
 
 #ifdef WITH_MSAN
@@ -268,6 +325,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     case 'p': looked_up(data + 1); break;
     case 'q': read_offsets(data + 1); break;
     case 'u': two_arrays(a); break;
+    case 'v': null_result(a, b); break;
+    case 'w': write_and_null(a, b); break;
+    case 'x': masked(a); break;
+    case 'y': ever_larger(a); break;
+    case 'z': scanners(a); break;
 #ifdef WITH_MSAN
     case 'r': unset_session(a); break;
     case 's': fetched(a); break;

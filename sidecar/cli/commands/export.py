@@ -83,6 +83,8 @@ def export(out: Path, bug_id: str, folder: Path | None, given: Path | None, **fl
         made = replace(made, samples=[*made.samples, *others], symptoms=symptoms)
     _write(folder, export_files(made))
 
+    if bug.id != cause.id:
+        say(f"{cause.id} is {cause.own_state} at its own place, so this is its symptom {bug.id}.")
     for warning in _warnings(made, folder, run):
         say(warning)
     size = counted(len(made.samples[0].data), "byte")

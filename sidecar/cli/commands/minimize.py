@@ -45,10 +45,14 @@ def minimize(
     out, bug_id = locate(out, bug_id)
     with opened(out) as (database, campaign):
         catalog = Catalog(database, campaign)
-        bug = catalog.bug(bug_id)
+        bug = catalog.bug(bug_id).standing  # a symptom, if only that is left
         settings = replay_settings(database.fact(LIMITS), bug, flags)
         build, evidence = choose(database, bug, given, reuse=settings.reuse)
-        candidates = (catalog.inputs(bug)[1], catalog.contents(bug, evidence).input)
+        candidates: tuple[bytes, ...] = (
+            catalog.inputs(bug)[1],
+            catalog.contents(bug, evidence).input,
+        )
+        candidates += tuple(catalog.other_inputs(bug, evidence))
         with ExitStack() as stack:
 
             def replayer_with(limits: Settings) -> Replayer:
@@ -58,9 +62,11 @@ def minimize(
             test = CauseTest(replayer_with(settings))
             start = next(filter(test.start_from, candidates), None)
             if start is None:
+                others = " ".join(each.id for each in bug.symptoms if each.state != "fixed")
+                instead = f", or minimize a symptom: {others}" * bool(others)
                 raise SetupError(
                     f"{bug.id} does not repeat on {shown(build.path)}, so it cannot be minimized. "
-                    "Give -w a build that shows it."
+                    f"Give -w a build that shows it{instead}."
                 )
             if flags.get("timeout") is None:
                 test.hurry(

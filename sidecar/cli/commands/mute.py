@@ -28,8 +28,14 @@ def unmute(out: Path, ids: tuple[str, ...]) -> None:
 
 def _set_muted(out: Path, ids: tuple[str, ...], muted: bool) -> None:
     with findings_in(out) as found:
-        members = (member for given in ids for member in found.bug(given).members)
-        entries = (bug for member in members for bug in found.entries_of(member))
+        # A campaign mutes a cause's symptoms by itself, for as long as they are that.
+        entries = (
+            bug
+            for cause in map(found.bug, ids)
+            for member in cause.members
+            for bug in found.entries_of(member)
+            if member is cause or not muted or not bug.cause
+        )
         chosen = [(found.catalog_of(bug).campaign.out, bug.id) for bug in entries]
     for folder, bug_id in chosen:
         with opened(folder, trusted=True) as store, changing(*store) as writer:
