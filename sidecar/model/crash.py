@@ -67,6 +67,7 @@ class Report:
     address: int | None = None
     stated_file: str | None = None  # UBSan names the place itself, even without debug information
     stated_line: int | None = None
+    stated_column: int | None = None
     caught: bool = False  # by the program's own signal handler
 
     @property

@@ -111,7 +111,7 @@ class Ubsan(Oracle):
         if "place" not in headline.groupdict():  # a signal
             return super().read(headline, text, kind)
         words = headline["words"]
-        place = re.fullmatch(r"(.+?):(\d{1,9})(?::\d+)?", headline["place"])
+        place = re.fullmatch(r"(.+?):(\d{1,9})(?::(\d{1,9}))?", headline["place"])
         if kind in (None, _UNNAMED, "invalid-enum-load"):  # it takes C's _Bool for an enum
             kind = next((each for pattern, each in _MESSAGES if re.match(pattern, words)), _UNNAMED)
         return [
@@ -121,6 +121,7 @@ class Ubsan(Oracle):
                 "access": {"store": "write", "load ": "read"}.get(words[:5]),
                 "stated_file": place and place[1],
                 "stated_line": place and int(place[2]),
+                "stated_column": int(place[3]) if place and place[3] else None,
             }
         ]
 

@@ -88,7 +88,8 @@ def carried(
         returns = [each for each in rest if re.search(r"\breturn\b", each.text)]
         is_returned = any(values(s.text) & left or (spoils and s is rest[0]) for s in returns)
         passed = zip(place.parameters, caller.arguments(_name(frame)), strict=False)
-        given = [variables(text, holders=False) for name, text in passed if name in bad | left]
+        reached = (text for name, text in passed if {name, f"{name}[]"} & (bad | left))
+        given = [variables(text, holders=False) for text in reached]
         bad = _outlasting(place, bad | left).union(*(each for each in given if len(each) == 1))
         bad |= {RESULT} if is_returned else set()
 

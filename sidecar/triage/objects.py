@@ -35,8 +35,9 @@ _LEAVES = re.compile(r"\b(?:return|goto)\b")
 _DISPATCHES = re.compile(r"\b(?:case|default|else\s+if)\b|==(?!\s*0\b)")
 _COMPARES = re.compile(r"[=!<>]=|(?<![-<>])[<>](?![<>])")
 _READS = re.compile(rf"{MASK.pattern}|\[|\w\s*\(|^\s*\*|[-+(]\s*\*")
-_SCAN = re.compile(
-    r"(?:while\s*\(|for\s*\([^;]*;)\s*(?:\*[\w+]+|[\w>.-]+\[[\w+]+\])\s*(?:!=\s*0\s*)?[;)].*",
+_SCAN = re.compile(  # a loop that stops only at a zero
+    r"(?:while\s*\(|for\s*\([^;]*;)\s*(?:\(\w+\s*=\s*)?"
+    r"(?:\*[\w+]+|[\w>.-]+\[[\w+]+\])\)?\s*(?:!=\s*0\s*)?[;)].*",
     re.DOTALL,
 )
 _SCANS = re.compile(r"str(?:len|n?cpy|n?cat|r?chr|str|dup|n?cmp)|printf|puts")

@@ -79,9 +79,11 @@ def first_variable(text: str) -> str | None:
 
 
 def values(text: str) -> set[str]:
-    """Returns what an expression reads: its variables, and the elements of those it indexes."""
+    """Returns what an expression reads: its variables, and the elements behind them."""
     indexed = (match for match in _NAME.finditer(text) if match["next"] == "[")
-    return variables(text) | {"." * bool(m["member"]) + m["name"] + "[]" for m in indexed}
+    elements = {"." * bool(match["member"]) + match["name"] for match in indexed}
+    elements.update(re.findall(r"(?:^|[^\w\s)\]])\s*+\*(\w+)", text))
+    return variables(text) | {f"{name}[]" for name in elements}
 
 
 def advanced(text: str) -> set[str]:
@@ -105,8 +107,9 @@ def assignments(text: str) -> Iterator[Assignment]:
         while left.endswith("]"):
             left = left[: _closing(left, len(left) - 1, -1)].rstrip()
         if name := re.search(r"(->|\.)?\s*\b(\w+)$", left[-100:]):
-            target = "." * bool(name[1]) + name[2] + "[]" * (left != whole)
-            replaces = not (match["operator"] or name[1]) and left == whole
+            is_element = left != whole or bool(re.search(r"(?:^|[(,;=])\s*\*\w+$", left[-100:]))
+            target = "." * bool(name[1]) + name[2] + "[]" * is_element
+            replaces = not (match["operator"] or name[1] or is_element)
             yield Assignment(target, _split(text[match.end() :])[0], replaces)
 
 

@@ -43,7 +43,11 @@ def symbolize(report: Report, stderr: str, symbols: Symbols) -> Report:
     faulted = report.kind in ("SEGV", "BUS") and BAD_CALL not in report.text
     if faulted and oracle_named(report.sanitizer).finds_overflows and report.frames:
         raw[0] = Stack("", (_check_of(report.frames[0], symbols), *report.frames[1:]))
-    report = replace(report, stacks=tuple(symbolize_stack(stack, symbols) for stack in raw))
+    stacks = [symbolize_stack(stack, symbols) for stack in raw]
+    top, *callers = (stacks and stacks[0].frames) or [Frame("", 0)]
+    if report.stated_column and top.line == report.stated_line:  # a handler's call may have another
+        stacks[0] = Stack(stacks[0].title, (replace(top, column=report.stated_column), *callers))
+    report = replace(report, stacks=tuple(stacks))
 
     functions = [frame.function or "" for frame in report.frames]
     if report.kind == "ABRT" and any("__assert" in name for name in functions):
