@@ -54,7 +54,11 @@ def candidates(sightings: Mapping[str, Sequence[Sighting]]) -> list[tuple[str, J
     following: list[tuple[str, Join]] = []
     sharing: list[tuple[str, Join]] = []
     for bug, seen in sightings.items():
-        seen = [each for each in seen if bug not in each.follows]  # another build tells of those
+        # Where another build shows this very bug, that build's sighting tells, if there is one.
+        seen = [each for each in seen if bug not in each.follows] or [
+            Sighting({b: why for b, why in each.follows.items() if b != bug}, each.shares)
+            for each in seen
+        ]
         if all(each.follows for each in seen):
             votes = Counter(other for each in seen for other in each.follows)
             whys = {other: why for each in seen for other, why in each.follows.items()}

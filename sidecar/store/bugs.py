@@ -139,7 +139,8 @@ class BugWriter:
         signature, report = fault.signature, fault.report
         about = self._about(bug)
         about.update(function=signature.function, file=signature.file, line=signature.line)
-        about["called_from"] = fault.called_from
+        if not signature.by_caller:  # or only the missing source could tell
+            about["called_from"] = fault.called_from
         if self._is_fixed(bug):
             about["returned_at"] = time.time()
             self._execute("UPDATE bugs SET announced = 0, muted = 0 WHERE id = ?", (bug,))

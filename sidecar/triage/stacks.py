@@ -44,7 +44,7 @@ def symbolize(report: Report, stderr: str, symbols: Symbols) -> Report:
     if faulted and oracle_named(report.sanitizer).finds_overflows and report.frames:
         raw[0] = Stack("", (_check_of(report.frames[0], symbols), *report.frames[1:]))
     stacks = [symbolize_stack(stack, symbols) for stack in raw]
-    top, *callers = (stacks and stacks[0].frames) or [Frame("", 0)]
+    top, *callers = (stacks[0].frames if stacks else ()) or [Frame("", 0)]
     if report.stated_column and top.line == report.stated_line:  # a handler's call may have another
         stacks[0] = Stack(stacks[0].title, (replace(top, column=report.stated_column), *callers))
     report = replace(report, stacks=tuple(stacks))

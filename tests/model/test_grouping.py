@@ -34,6 +34,13 @@ def test_the_oldest_bug_of_an_object_leads():
     assert causes(b=[seen(shares="x"), seen()], a=[seen(shares="xy")]) == {"a": "b"}
 
 
+def test_a_bug_that_two_builds_show_for_each_other_keeps_its_links():
+    assert causes(a=[seen("a", "x")] * 2, b=[seen("b", "x")], c=[seen("ca")]) == {
+        "b": "a",
+        "c": "a",
+    }
+
+
 def test_a_bug_that_follows_another_is_its_symptom_whatever_they_share():
     both = {"s": [seen("c", "x")], "c": [seen(shares="x")]}
     assert causes(**both) == {"s": "c"}
