@@ -46,8 +46,12 @@ def test_a_report_is_signed_and_explained_with_its_source():
 
 
 def test_the_caller_does_not_change_the_signature_and_the_place_does():
-    first, other_caller, other_place = (read(asan_report(*s))[0] for s in ((1, 8), (1, 9), (2, 8)))
-    assert first.signature == other_caller.signature != other_place.signature
+    reports = [asan_report(*stack) for stack in ((1, 8), (1, 9), (2, 8))]
+    lines = ("a[i] = 1;", "b[i] = 1;")
+    first, other_caller, other_place = (read(each, lines=lines)[0].signature for each in reports)
+    assert first == other_caller != other_place
+    first, other_caller, other_place = (read(each)[0].signature.by_position for each in reports)
+    assert first == other_caller != other_place, "and so without the source"
 
 
 def test_ubsan_and_asan_on_one_access_are_one_crash():
