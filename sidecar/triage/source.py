@@ -209,6 +209,8 @@ class Place:
         text, at = self.text, self.column
         if at is None or _ASSIGNMENT.match(text, at):
             return text
+        if target := re.compile(r"\w+\s*=(?!=)").match(text, at):  # where gcc puts an initialiser
+            return _split(text[target.end() :])[0]
         start = 0
         for sign in _SEPARATOR.finditer(text, 0, at):
             if sign.end() + len(_split(text[sign.end() :])[0]) > at:
