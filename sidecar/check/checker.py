@@ -33,7 +33,7 @@ from sidecar.oracles.base import NO_SANITIZER
 from sidecar.schedule.hangs import ShortLimit
 from sidecar.triage import kinds
 from sidecar.triage.crash import Triage, TriagedCrash
-from sidecar.triage.links import as_symptom, links_of, may_explain
+from sidecar.triage.links import as_symptom, is_bad_access, links_of, may_explain
 
 WHOLE_BATCH_MS = 3_600_000
 STALLS_KEPT = 10  # of each kind
@@ -399,6 +399,8 @@ class Checker:
                 aliases[crash.key] = crash.key if crash.key in twins else twins[0]
                 continue
             repeats = sum(self._repeats(crash, case) for _ in range(_REPLAYS))
+            if not repeats and self._is_stray_read(crash, case):
+                continue
             history = _history(case.before) if repeats < _REPLAYS else ()
             (fault,) = self._explain([replace(crash, after=None)], case.input, case)
             faults[crash.key] = replace(fault, replays=_REPLAYS, repeats=repeats, history=history)
@@ -422,6 +424,18 @@ class Checker:
                     self._known[case.owner, key] = entry
                 entry.ways.add(ways[key])
         return [Crash(fault, case.input, not fault.flaky) for fault in faults.values()]
+
+    def _is_stray_read(self, crash: TriagedCrash, case: _Case) -> bool:
+        """Tells whether an uninitialised value that does not repeat comes from a known bad access.
+
+        What lies outside an object was left by earlier inputs, so its use is no further fault.
+        """
+        return crash.report.kind == kinds.UNINITIALISED and any(
+            is_bad_access(each.report) and (case.owner, each.key) in other._known
+            for other in case.others
+            if may_explain(other.build, self.build, crash) and not case.hangs
+            for each in other._show(case) or ()
+        )
 
     @functools.cached_property
     def _through_main(self) -> Engine:

@@ -53,7 +53,7 @@ def links_of(
             links.append(Link(why, cause=signature))
     # After a bad access, memory may come from anywhere.
     others = (*earlier, *(each for _, each in elsewhere))
-    if crash.report.kind == kinds.UNINITIALISED and any(_is_bad_access(c.report) for c in others):
+    if crash.report.kind == kinds.UNINITIALISED and any(is_bad_access(c.report) for c in others):
         return tuple(links)
     return (*links, *shared_objects(crash, input_size, source))
 
@@ -74,7 +74,7 @@ def as_symptom(crash: TriagedCrash, links: Sequence[Link]) -> Signature:
     return signature.after(causes[0].by_text or causes[0].by_position)
 
 
-def _is_bad_access(report: Report) -> bool:
+def is_bad_access(report: Report) -> bool:
     family = kinds.family(report.kind)
     return family in ("memory", "lifetime") and report.kind not in kinds.NO_ACCESS
 
@@ -98,7 +98,7 @@ def _way(first: TriagedCrash, later: TriagedCrash, source: Source, *, same_run: 
         if is_lost and is_inside and (is_same_function or not _NEAR.search(cause.text)):
             return "inside the call for which this report has no line"
 
-    if _is_bad_access(cause):
+    if is_bad_access(cause):
         is_garbage = report.kind == kinds.UNINITIALISED and "dealloc" in report.stacks[-1].title
         if is_garbage and _comes_before(ours, theirs):
             return "and this value comes from memory that is not allocated"
@@ -155,7 +155,7 @@ def _comes_before(first: Sequence[Frame], later: Sequence[Frame]) -> bool:
 
 def _later_sites(report: Report) -> Iterator[tuple[list[Frame], str]]:
     """Yields the stacks at which a bad value would cause a report, and what happens there."""
-    is_access = _is_bad_access(report) or report.kind == kinds.MISALIGNED
+    is_access = is_bad_access(report) or report.kind == kinds.MISALIGNED
     yield own_frames(report.frames), "access" if is_access else "line"
     for stack in report.stacks[1:]:
         if "stored" in stack.title:

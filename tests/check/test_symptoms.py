@@ -60,6 +60,28 @@ def test_what_other_builds_show_joins_only_where_a_value_leads_there(programs, t
     assert len(found) == 6
 
 
+STRAY = """
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+  char *volatile blocks[64];
+  int count = data[0] == 'L' ? 64 : 1;
+  for (int i = 0; i < count; i++) blocks[i] = calloc(4000, 1);
+  if (data[0] == 'R' && (blocks[0][4000 + 96 * (data[1] - '0')])) puts("set");
+  while (count--) free(blocks[count]);
+  return 0;
+}
+"""
+
+
+def test_what_a_bad_read_meets_only_after_other_inputs_is_no_further_bug(programs, tmp_path):
+    (source := tmp_path / "stray.c").write_text(STRAY)
+    asan, msan = (build(programs, kind, source=source) for kind in ("asan", "msan"))
+    given = [b"L", b"R1"]
+    (alone,) = check([msan], given, tmp_path / "alone", reuse=True)
+    assert (alone.bug.lead.sanitizer, alone.bug.state) == ("msan", "flaky")
+    (both,) = check([asan, msan], given, tmp_path / "both", reuse=True)
+    assert [each.sanitizer for each in both.bug.evidence] == ["asan"]
+
+
 def test_without_the_source_only_the_reports_join(programs, tmp_path):
     copy = shutil.copy(SOURCE, tmp_path)
     program = build(programs, source=copy)
