@@ -12,9 +12,8 @@ from sidecar.bindings.elf import Elf, Function
 from sidecar.check.symbols import BuildSymbols
 from sidecar.model.crash import Frame, Outline
 from sidecar.oracles import ORACLES
-from sidecar.triage.names import short_name
+from sidecar.triage.names import ENTRIES, short_name
 
-ENTRIES = ("LLVMFuzzerTestOneInput", "main")
 _SHARED_NAMES = {*ENTRIES, "LLVMFuzzerInitialize"}  # which say nothing about a program
 _RUNTIME = re.compile(
     rf"_(?![ZR])|_Z[A-Z]*(St|S[abios]|n[wa]|d[la]|\d+(__|fuzzer[^a-z_]|(std|core|alloc)\d))"

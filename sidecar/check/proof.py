@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from sidecar.check.program import ENTRIES, Program, have_like_functions, key_of, overlap
+from sidecar.check.program import Program, have_like_functions, key_of, overlap
 from sidecar.execute.executor import Workspace
 from sidecar.execute.forkserver import PROBES
 from sidecar.execute.observer import MAX_BYTES, Observation, Observer
@@ -21,6 +21,7 @@ from sidecar.model.errors import BuildError
 from sidecar.model.job import Proven
 from sidecar.model.text import printable
 from sidecar.oracles import ORACLES
+from sidecar.triage.names import ENTRIES
 
 SAMPLES = 3
 _IN_COMMON = 1 / 3  # of the functions that two builds of one program run

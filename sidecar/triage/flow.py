@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from sidecar.model.crash import Frame
-from sidecar.triage.names import short_name
+from sidecar.triage.names import ENTRIES, short_name
 from sidecar.triage.source import Place, Source, advanced, assignments, values, variables
 
 MASK = re.compile(r"[\w)\]]\s*&\s*[\dA-Z(]")
@@ -30,6 +30,17 @@ def shared_depth(first: Sequence[Frame], later: Sequence[Frame]) -> int:
         if ours.line and theirs.line and ours.line != theirs.line:
             break
     return depth
+
+
+def entered_like(first: list[Frame], later: list[Frame]) -> list[Frame]:
+    """Gives one stack the other's outer frames, if only one of them was run through `main`."""
+    if {_name(frame) for frame in (*first[-1:], *later[-1:])} != set(ENTRIES):
+        return first
+    inside = {_name(frame): index for index, frame in enumerate(later)}
+    for index, frame in reversed(list(enumerate(first))):
+        if _name(frame) in inside:
+            return [*first[: index + 1], *later[inside[_name(frame)] + 1 :]]
+    return first
 
 
 def reads(text: str, bad: set[str]) -> set[str]:

@@ -15,7 +15,6 @@ from sidecar.triage import function_text, names
 from sidecar.triage.function_text import FunctionText
 from sidecar.triage.stacks import Symbols
 
-_ENTRIES = ("main", "LLVMFuzzerTestOneInput")
 _VALUES = (Holds.TRUTH, Holds.NUMBER, Holds.SIZE, Holds.ADDRESS)
 _DESTRUCTOR_DEPTH = 6  # glog's is four calls from its abort
 
@@ -57,7 +56,7 @@ def _count_stopping(calls: Sequence[Sequence[Frame]], symbols: Symbols) -> int:
     callee_has_message = False
     for index, call in enumerate(calls[start:], start):
         frame = call[0]
-        if _name(frame) in _ENTRIES:
+        if _name(frame) in names.ENTRIES:
             return index
         text = function_text.read(frame, symbols.source)
         declared = symbols.declaration(frame) or (text.declaration if text else None)

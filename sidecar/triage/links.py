@@ -12,11 +12,11 @@ from sidecar.model.crash import Frame, Link, Report, Signature, short_place
 from sidecar.oracles.base import LEAK
 from sidecar.triage import kinds
 from sidecar.triage.crash import TriagedCrash
-from sidecar.triage.flow import RESULT, carried, reads, shared_depth
+from sidecar.triage.flow import RESULT, carried, entered_like, reads, shared_depth
 from sidecar.triage.objects import is_null, own_frames, shared_objects
 from sidecar.triage.source import Place, Source, assignments, first_variable, values, variables
 
-_NUMBER = re.compile(r"(?<![\w.])-?\d[\d.]*(?:e[-+]?\d+)?\b")
+_NUMBER = re.compile(r"(?<![\w.])-?(?:\d[\d.]*(?:e[-+]?\d+)?|inf|nan)\b")
 _NEAR = re.compile(r"is located \d{1,3} bytes|runtime error: index \d{1,3} ")
 
 
@@ -85,6 +85,7 @@ def _way(first: TriagedCrash, later: TriagedCrash, source: Source, *, same_run: 
     ours, theirs = own_frames(cause.frames), own_frames(report.frames)
     if cause.kind == LEAK:
         return None
+    ours = entered_like(ours, theirs)
     if not same_run and first.signature.family in (
         later.signature.family,
         later.signature.other_family,

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from sidecar.model.crash import Frame
 from sidecar.oracles import ORACLES
 
+ENTRIES = ("LLVMFuzzerTestOneInput", "main")
 _SANITIZERS = "|".join(ORACLES)
 _RUNTIME_MODULE = re.compile(
     r"(ld-linux|linux-vdso|libsidecar-|libclang_rt\.)"

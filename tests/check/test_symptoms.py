@@ -49,13 +49,18 @@ def wanted(*, with_msan):
     ("compiler", "level"), [("clang-19", "-O0"), ("clang-19", "-O1"), ("gcc", "-O1")]
 )
 def test_each_cause_is_one_entry(programs, tmp_path, compiler, level):
-    found = check([build(programs, "asan", compiler, level)], inputs("INPUTS"), tmp_path)
+    casts = "-fsanitize=float-cast-overflow"  # which gcc leaves out of `undefined`
+    found = check([build(programs, "asan", compiler, level, casts)], inputs("INPUTS"), tmp_path)
     assert named_causes(found) == wanted(with_msan=False)
 
 
-def test_what_other_builds_show_joins_only_where_a_value_leads_there(programs, tmp_path):
-    builds = [build(programs, kind, "clang-19", "-DWITH_MSAN", "-O0") for kind in ("asan", "msan")]
-    found = check(builds, inputs("MSAN"), tmp_path)
+@pytest.mark.parametrize("entry", ["LLVMFuzzerTestOneInput", "called_by_main"])
+def test_what_other_builds_show_joins_only_where_a_value_leads_there(programs, tmp_path, entry):
+    flags = ("clang-19", "-DWITH_MSAN", "-O0")
+    renamed = f"-DLLVMFuzzerTestOneInput={entry}"
+    builds = [build(programs, "asan", *flags), build(programs, "msan", *flags, renamed)]
+    # With reuse, only a build that has a harness is run without its `main`.
+    found = check(builds, inputs("MSAN"), tmp_path, reuse=entry == "called_by_main")
     assert named_causes(found) == sorted({*wanted(with_msan=True)} - {*wanted(with_msan=False)})
     assert len(found) == 6
 

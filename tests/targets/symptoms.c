@@ -244,6 +244,14 @@ static void ever_larger(int width) {
   sink = stride * 8;                // too wide
 }
 
+// UBSan prints no digits for this operand.
+// INPUTS "A0"
+static void infinite(int count) {
+  double share = 1.0 / count;
+  if ((int)share == 7) puts("seven");  // infinite
+  if ((int)(share * 2)) puts("half");  // infinite
+}
+
 APART int letters(const char *s) {
   int count = 0;
   while (s[count]) count += 1 + (s[count] == '\\');  // escape
@@ -330,6 +338,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     case 'x': masked(a); break;
     case 'y': ever_larger(a); break;
     case 'z': scanners(a); break;
+    case 'A': infinite(a); break;
 #ifdef WITH_MSAN
     case 'r': unset_session(a); break;
     case 's': fetched(a); break;
