@@ -99,6 +99,7 @@ class Checker:
         plugins: Mapping[str, str] | None = None,
     ) -> None:
         self.build = build = build.fitted_to(target)
+        self.target = target  # the recipe's gains arguments if the build comes to need its `main`
         recipe = Recipe(build, target, settings)
         self.engine = engines(recipe.through_main() if build.name == PLAIN else recipe)
         self.engines, self.symbols = engines, symbols or BuildSymbols()

@@ -166,8 +166,8 @@ class CheckLoop:
 def _run(result: Result, checkers: Mapping[str, Checker], executors: Executors) -> None:
     """Runs one slice of the result's job, has what fails confirmed, and fills in the result."""
     job, checker = result.job, checkers[result.job.build]
-    tag, target = job.tag, checker.recipe.target
-    others = [c for c in checkers.values() if c is not checker and c.recipe.target == target]
+    tag = job.tag
+    others = [c for c in checkers.values() if c is not checker and c.target == checker.target]
     if isinstance(tag, Replay):
         result.replayed = replay_evidence(checker, tag, executors, others)
         return

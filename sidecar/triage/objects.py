@@ -82,7 +82,8 @@ def shared_objects(crash: TriagedCrash, input_size: int, source: Source) -> Iter
 
     if report.kind == kinds.UNINITIALISED:
         for title, origin in titled.items():
-            if "created by" in title and origin:
+            # Any stray read may land in freed memory, and MSan does not show the read.
+            if "created by" in title and "dealloc" not in title and origin:
                 why = f"Both use an uninitialised value of the object from {_at(origin)}."
                 yield _link(why, title, keys(origin))
     elif made and freed and not _may_have_strayed(frames, [made[0], *freed], source):
@@ -152,13 +153,21 @@ def _roots(operands: set[str], place: Place) -> set[str]:
 def _may_have_strayed(frames: list[Frame], lifetime: list[Frame], source: Source) -> bool:
     """Tells whether an access may have hit a freed object by chance: it has a variable offset, and
     nothing on its way is named as that object is where it is allocated or freed."""
-    places = [Place.of(frame, source) for frame in frames[:3]]
+    places = [Place.of(frame, source) for frame in frames[:_CALLS]]
     if not places or not places[0] or len(variables(places[0].operand, holders=False)) < 2:
         return False
-    used = [variables(each.operand) - each.indexes for each in places if each]
+    used = variables(places[0].operand) - places[0].indexes
+    for frame, place, caller in zip(frames, places, [*places[1:], None], strict=False):
+        if not place:
+            break
+        copied = (place.value_of(name) or "" for name in used if name.isidentifier())
+        used |= set().union(*(variables(value) for value in copied if "(" not in value))
+        arguments = caller.arguments(names.short_name(frame.function or "")) if caller else ()
+        passed = zip(place.parameters, arguments, strict=False)
+        used |= set().union(*(variables(text) for name, text in passed if name in used))
     known = (Place.of(frame, source) for frame in lifetime)
     own = (variables(each.text, holders=False) for each in known if each)
-    return _bare(set().union(*own)).isdisjoint(_bare(set().union(*used)))
+    return _bare(set().union(*own)).isdisjoint(_bare(used))
 
 
 def _bare(found: set[str]) -> set[str]:

@@ -10,6 +10,7 @@ from support.causes import CAUSES, check
 from support.programs import TARGETS
 
 from sidecar.model.causes import as_causes
+from sidecar.model.work import MAX_BATCH_INPUTS
 from sidecar.toolchain.wrapper import exact_stack_flags
 
 SOURCE = TARGETS / "symptoms.c"
@@ -85,6 +86,65 @@ def test_what_a_bad_read_meets_only_after_other_inputs_is_no_further_bug(program
     assert (alone.bug.lead.sanitizer, alone.bug.state) == ("msan", "flaky")
     (both,) = check([asan, msan], given, tmp_path / "both", reuse=True)
     assert [each.sanitizer for each in both.bug.evidence] == ["asan"]
+
+
+NEEDS_MAIN = """
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+static int *flags;
+int LLVMFuzzerTestOneInput(const char *data, size_t size) {
+  if (!flags) flags = malloc(4);
+  if (size && data[0] == 'F' && *flags) puts("flag");
+  if (!size || data[0] != 'R') return 0;
+  free(malloc(16));
+  int *table = memset(malloc(12), 0, 12);
+  int value = table[data[1] - '0'];
+  if (value) puts("set");
+  free(table);
+  return 0;
+}
+int main(void) {
+  char data[2] = {0};
+  flags = calloc(4, 1);
+  return LLVMFuzzerTestOneInput(data, fread(data, 1, 2, stdin));
+}
+"""
+
+
+def test_a_build_that_comes_to_need_its_main_is_still_compared(programs, tmp_path):
+    (source := tmp_path / "needs_main.c").write_text(NEEDS_MAIN)
+    builds = [programs.build(source, kind, "-O0") for kind in ("asan", "msan")]
+    between = (b"%d" % number for number in range(MAX_BATCH_INPUTS))  # for a later job
+    found = check(builds, [b"F.", *between, b"R3"], tmp_path / "out", reuse=True)
+    assert [len(cause.members) for cause in as_causes([each.bug for each in found])] == [2]
+
+
+LANDS_IN_FREED = """
+__attribute__((noinline)) static void first(const char *text, long at, char **spare) {
+  if (text[at]) puts("first");
+}
+__attribute__((noinline)) static void second(const char *text, long skip, char **spare) {
+  if (text[skip]) puts("second");
+}
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+  char *text = calloc(64, 1);
+  char *spare = malloc(64);
+  long distance = spare - text;
+  free(spare);
+  if (data[0] == '1') first(text, distance, &spare);
+  if (data[0] == '2') second(text, distance, &spare);
+  free(text);
+  return 0;
+}
+"""
+
+
+@pytest.mark.parametrize("kind", ["asan", "msan"])
+def test_bad_offsets_that_land_in_one_freed_object_stay_apart(programs, tmp_path, kind):
+    (source := tmp_path / "lands.c").write_text(LANDS_IN_FREED)
+    found = check([build(programs, kind, "clang-19", "-O0", source=source)], [b"1", b"2"], tmp_path)
+    assert len(as_causes([each.bug for each in found])) == 2
 
 
 def test_without_the_source_only_the_reports_join(programs, tmp_path):
