@@ -267,6 +267,7 @@ def test_a_worker_warns_once_of_a_broker_that_is_out_of_memory(shell, server, bu
     worker = shell.start("sidecar", "worker", "--broker", server.url, *builds)
     wait_for(lambda: "worker started" in worker.output)
     server.client.config_set("maxmemory", 1)
+    wait_for(lambda: "warning" in worker.output)
 
     def refusals():
         return server.client.info("errorstats").get("errorstat_OOM", {}).get("count", 0)
